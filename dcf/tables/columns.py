@@ -67,6 +67,8 @@ def choose(source: Source, kind: str, wanted: Sequence[str]) -> Roles:
     times = _matching(source, names.TIME, others) or [
         p for p in others if holds_times(source.sample[p]) and not _is_id_name(source, p)
     ]
+    if not source.header and others == [2, 3] and not times and _like_rating_and_clock(source):
+        times = [3]
     if len(times) > 1 and kind == "ratings":
         raise ambiguous(source, "several columns could be the time")
     if value is None:
@@ -106,12 +108,12 @@ def _candidates(source: Source) -> list[int]:
     ]
 
 
-def _matching(source: Source, role: tuple[str, ...], among: list[int]) -> list[int]:
+def _matching(source: Source, role: names.Role, among: list[int]) -> list[int]:
     header = [source.header[p] for p in among] if source.header else []
     return [among[i] for i in names.matches(header, role)]
 
 
-def _named(source: Source, role: tuple[str, ...], among: list[int], what: str) -> int | None:
+def _named(source: Source, role: names.Role, among: list[int], what: str) -> int | None:
     found = _matching(source, role, among)
     if len(found) > 1:
         raise ambiguous(source, f"several columns could be the {what}")
@@ -124,6 +126,7 @@ def _is_id_name(source: Source, position: int) -> bool:
 
 def _ids(source: Source, kind: str) -> tuple[int, int]:
     among = _candidates(source)
+    roles: tuple[names.Role, names.Role]
     if kind == "edges":
         roles, words = (names.SOURCE, names.TARGET), ("source", "target")
     else:
@@ -148,7 +151,7 @@ def _ids(source: Source, kind: str) -> tuple[int, int]:
         if holds_dates(cells) or (kind == "ratings" and _like_event_times(cells)):
             raise ambiguous(source, f"{source.label(position)} looks like timestamps, not ids")
         # One row for each user also counts upwards, but then ratings follow the item.
-        if rest and counts_upwards(cells) and not _like_scale(source.sample[rest[0]]):
+        if rest and _counts_upwards(cells) and not _like_scale(source.sample[rest[0]]):
             raise ambiguous(source, f"{source.label(position)} looks like row numbers, not ids")
     row = guessed.pop(0) if row is None else row
     return row, guessed.pop(0) if column is None else column
@@ -164,12 +167,12 @@ def _unnamed_value(source: Source, kind: str, others: list[int]) -> int | None:
     word = "weight" if kind == "edges" else "rating"
     if len(numeric) != 1 or _is_id_name(source, numeric[0]):
         raise ambiguous(source, f"cannot tell which column is the {word}, if any")
-    if counts_upwards(source.sample[numeric[0]]):
+    if _counts_upwards(source.sample[numeric[0]]):
         raise ambiguous(source, f"{source.label(numeric[0])} looks like row numbers, not {word}s")
     return numeric[0]
 
 
-def counts_upwards(sample: pa.Array) -> bool:
+def _counts_upwards(sample: pa.Array) -> bool:
     numbers = sample_numbers(sample, share=1)
     return numbers is not None and len(numbers) >= _ENOUGH_ROWS and all(np.diff(numbers) == 1)
 
@@ -177,6 +180,14 @@ def counts_upwards(sample: pa.Array) -> bool:
 def _like_scale(sample: pa.Array) -> bool:
     numbers = sample_numbers(sample)
     return numbers is not None and bool(np.abs(numbers).max(initial=0) <= _LARGEST_SCALE)
+
+
+def _like_rating_and_clock(source: Source) -> bool:
+    """The usual four columns, with a time that does not count from 1970."""
+    clock = sample_numbers(source.sample[3])
+    if clock is None or not _like_scale(source.sample[2]):
+        return False
+    return bool(clock.max(initial=0) > _LARGEST_SCALE**2)
 
 
 def _like_event_times(sample: pa.Array) -> bool:

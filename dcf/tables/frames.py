@@ -57,12 +57,16 @@ def _source(
         return [pa.concat_arrays(list(map(plain, c.slice(start, rows).chunks))) for c in columns]
 
     rows = len(columns[0]) if columns else 0
-    readers = [partial(read_cells, name, cut(s, piece_rows), s) for s in range(0, rows, piece_rows)]
+    readers = [
+        partial(_read_cells, name, cut(s, piece_rows), s) for s in range(0, rows, piece_rows)
+    ]
     return Source(name, format, header, cut(0, SAMPLE_ROWS) if rows else [], rows, readers)
 
 
-def read_cells(name: str, cells: list[pa.Array], first: int, convert: Converter) -> Iterator[Batch]:
-    yield convert_rows(convert, [cells[position] for position in convert.positions], name, first)
+def _read_cells(
+    name: str, cells: list[pa.Array], first: int, convert: Converter
+) -> Iterator[Batch]:
+    return convert_rows(convert, [cells[position] for position in convert.positions], name, first)
 
 
 def _with_index(frame: Any) -> Any:
@@ -76,7 +80,7 @@ def _with_index(frame: Any) -> Any:
 def _pandas_sample(frame: Any) -> tuple[list[str] | None, list[pa.Array], int]:
     frame = _with_index(frame)
     numbered = list(frame.columns) == list(range(frame.shape[1]))
-    head = frame.iloc[:SAMPLE_ROWS].copy()
+    head = frame.iloc[:SAMPLE_ROWS]
     sample = [pa.concat_arrays([_array(head.iloc[:, p])]) for p in range(frame.shape[1])]
     return None if numbered else [str(name) for name in frame.columns], sample, len(frame)
 
@@ -86,9 +90,8 @@ def _partition_reader(frame: Any, index: int) -> Reader:
 
 
 def _read_pandas(name: str, frame: Any, first: int, convert: Converter) -> Iterator[Batch]:
-    if len(frame):
-        cells = [_array(frame.iloc[:, position]) for position in convert.positions]
-        yield convert_rows(convert, cells, name, first)
+    cells = [_array(frame.iloc[:, position]) for position in convert.positions]
+    return convert_rows(convert, cells, name, first)
 
 
 def _array(values: Any) -> pa.Array:

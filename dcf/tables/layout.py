@@ -20,6 +20,7 @@ from dcf.tables.pieces import SAMPLE_ROWS, Source
 # In order of preference: a file of semicolons may have a decimal comma on every line.
 _SEPARATORS = {"::": "'::'", "\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"^( *(?:[^,| ]+[| ]+){2}-?\d+),(\d+(?:[|\s][^,]*)?)$")  # "1 2 3,5"
 _MAX_TITLE_RECORDS = 30
 _LONG_FIELD = 200
 
@@ -87,6 +88,7 @@ def text_source(file: File, named: Sequence[str], piece_rows: int) -> Source:
 
 def _separator(lines: Sequence[str]) -> str:
     content = [line for line in lines[:SAMPLE_ROWS] if not COMMENT.match(line)]
+    content = [_DECIMAL_COMMA.sub(r"\1.\2", line) for line in content]
     # Only separators are left in, as the sniffer is misled by quotes and apostrophes.
     text = re.sub(r'(?<![^\s,;|:])"[^"]*"', "x", "".join(content).replace('\\"', ""))
     text = re.sub(f"[^{UNIT_SEPARATOR}\t;,| \r\n]+", "x", text.replace("::", UNIT_SEPARATOR))
@@ -190,13 +192,16 @@ def _stands_out(fields: list[str], below: list[list[str]]) -> bool:
         return True
     if _has_number(fields):
         return False
+    above_numbers = set()
     for position, (field, *cells) in enumerate(zip(fields, *below, strict=False)):
-        cells = [cell for cell in cells if cell.lower() not in NO_VALUE]
-        # Among ids, a word with a digit in it is one more id.
-        word = field.lower() not in NO_VALUE and (position > 1 or not re.search(r"\d", field))
-        if word and cells and sum(map(bool, map(_NUMBER.fullmatch, cells))) > 0.9 * len(cells):
-            return True
-    return False
+        numeric = [bool(_NUMBER.fullmatch(c)) for c in cells if c.lower() not in NO_VALUE]
+        enough = all(numeric) if position < 2 else sum(numeric) > 0.9 * len(numeric)
+        if numeric and enough and field.lower() not in NO_VALUE:
+            above_numbers.add(position)
+    # Among ids, a lone word with a digit in it is one more id.
+    return len(above_numbers) > 1 or any(
+        p > 1 or not re.search(r"\d", fields[p]) for p in above_numbers
+    )
 
 
 def _parser(

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import IO, Any, Protocol
@@ -53,6 +53,7 @@ def as_utf8(data: bytes) -> bytes:
 class TextFile:
     file: File
     codec: str | None = None  # set if lines cannot be found in the bytes: UTF-16, or CR alone
+    start: int = 0  # of the first row; offsets count characters if there is a codec
 
     @classmethod
     def of(cls, file: File) -> "TextFile":
@@ -99,16 +100,15 @@ class TextFile:
         """About `pieces` readers of what follows the lines `above`; None forbids cutting."""
         size = self.file.size
         start = len(above.decode() if self.codec not in (None, "latin-1") else above)
+        read = replace(self, start=start)._read
         if self.codec or self.file.container or pieces is None:
-            return [partial(self.read, parser, start, None)]
+            return [partial(read, parser, start, math.inf)]
         pieces = max(pieces, 1 + (size > _SPLIT_ABOVE_BYTES))
         cuts = sorted({start + (size - start) * i // pieces for i in range(pieces + 1)})
-        return [partial(self.read, parser, *span) for span in pairwise(cuts)]
+        return [partial(read, parser, *span) for span in pairwise(cuts)]
 
-    def read(
-        self, parser: Parser, start: int, stop: int | None, convert: Converter
-    ) -> Iterator[Batch]:
-        for offset, block in self._blocks(start, stop or math.inf, parser.is_cut):
+    def _read(self, parser: Parser, start: int, stop: float, convert: Converter) -> Iterator[Batch]:
+        for offset, block in self._blocks(start, stop, parser.is_cut):
             try:
                 yield _parse(parser, as_utf8(block), convert)
             except BadLine as bad:
@@ -119,9 +119,9 @@ class TextFile:
     ) -> Iterator[tuple[int, bytes]]:
         """The lines that begin in [offset, stop)."""
         with self._open() as stream:
-            if stop == math.inf:
+            if offset == self.start:
                 stream.read(offset)
-            elif offset:
+            else:
                 stream.seek(offset - 1)
                 offset += len(self._rest_of_line(stream, offset - 1)) - 1
             while offset < stop and (block := stream.read(int(min(BLOCK_BYTES, stop - offset)))):

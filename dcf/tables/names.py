@@ -2,13 +2,17 @@
 
 import re
 
+Role = tuple[str, ...]
+
 # Each role's words, in tiers: a "rating" is preferred to a "count" beside it.
 USER = (
-    "user u uid usr customer cust reviewer member visitor rater",
+    "user u uid usr",
+    "customer cust reviewer member visitor rater",
     "account client profile person",
 )
 ITEM = (
-    "item iid i movie product asin isbn book artist song track film anime game business",
+    "item iid i",
+    "movie product asin isbn book artist song track film anime game business",
     "video article sku recipe app album place venue joke beer course parentasin",
 )
 RATING = (
@@ -26,8 +30,8 @@ TARGET = (
 )
 WEIGHT = ("weight trust trustvalue strength similarity", "value score rating count")
 TITLE = ("title movietitle booktitle itemtitle", "name itemname productname label")
-ROW_NUMBER = ("index idx row rownumber rownum unnamed0 indexlevel0 level0 no",)
-_OTHERS = "id genre genres gender age occupation category tags node column col"
+_ROW_NUMBER = "index idx row rownumber rownum unnamed0 indexlevel0 level0"
+_OTHERS = "id row genre genres gender age occupation category tags node column col"
 
 _KNOWN = {
     word
@@ -52,14 +56,15 @@ def is_known(name: str) -> bool:
     return stem(name) in _KNOWN
 
 
-def matches(header: list[str], role: tuple[str, ...]) -> list[int]:
+def matches(header: list[str], role: Role) -> list[int]:
     """The positions whose names are in the role's best tier that has any."""
+    word = stem if role in (USER, ITEM, SOURCE, TARGET) else simplified  # "rating_id" is no rating
     for tier in role:
-        if found := [i for i, name in enumerate(header) if stem(name) in tier.split()]:
+        if found := [i for i, name in enumerate(header) if word(name) in tier.split()]:
             with_id = [i for i in found if simplified(header[i]).endswith("id")]
             return with_id or found
     return []
 
 
 def is_row_number(name: str) -> bool:
-    return simplified(name) in ("", *ROW_NUMBER[0].split())
+    return simplified(name) in ("", *_ROW_NUMBER.split())

@@ -8,10 +8,9 @@ import pyarrow.parquet as pq
 
 from dcf.tables.arrays import from_strings, plain
 from dcf.tables.files import File
-from dcf.tables.pieces import SAMPLE_ROWS, Batch, Converter, Source, convert_rows
+from dcf.tables.pieces import BATCH_CELLS, SAMPLE_ROWS, Batch, Converter, Source, convert_rows
 
 _BUFFER_BYTES = 1 << 20  # without a buffer, Arrow loads a row group's whole column at once
-_BATCH_CELLS = 1 << 22
 
 
 def source(file: File, piece_rows: int) -> Source:
@@ -46,9 +45,9 @@ def _read(
     with file.open() as stream:
         parquet = _open(stream)
         stored = [name for name in wanted if name in parquet.schema_arrow.names]
-        size = min(rows, _BATCH_CELLS // len(wanted))
+        size = min(rows, BATCH_CELLS // len(wanted))
         for batch in parquet.iter_batches(size, groups, stored, use_threads=False):
-            yield convert_rows(convert, _cells(file, batch, wanted), file.name, row)
+            yield from convert_rows(convert, _cells(file, batch, wanted), file.name, row)
             row += len(batch)
 
 

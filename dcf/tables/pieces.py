@@ -9,6 +9,7 @@ import pyarrow as pa
 from dcf.errors import InputError
 
 SAMPLE_ROWS = 2000
+BATCH_CELLS = 1 << 22  # bounds the memory that melting a wide table takes
 
 
 class Batch(NamedTuple):
@@ -77,12 +78,16 @@ class Source:
     shape: tuple[int, int] | None = None
 
     def label(self, position: int) -> str:
-        return (self.header and self.header[position]) or f"column {position + 1}"
+        return (self.header[position] if self.header else "") or f"column {position + 1}"
 
 
-def convert_rows(convert: Converter, cells: Sequence[pa.Array], name: str, first: int) -> Batch:
+def convert_rows(
+    convert: Converter, cells: Sequence[pa.Array], name: str, first: int
+) -> Iterator[Batch]:
     """Convert cells of a source that has rows but no lines."""
-    try:
-        return convert(cells)
-    except BadCell as bad:
-        raise InputError(f"{name}, row {first + bad.index + 1}: {bad}") from None
+    step = BATCH_CELLS // len(cells)
+    for start in range(0, len(cells[0]), step):
+        try:
+            yield convert([column.slice(start, step) for column in cells])
+        except BadCell as bad:
+            raise InputError(f"{name}, row {first + start + bad.index + 1}: {bad}") from None

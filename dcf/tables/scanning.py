@@ -137,10 +137,14 @@ def _plans(sources: list[Source], kind: str, wanted: list[str], missing: str | N
         roles = roles._replace(
             value=None if kind == "pairs" else roles.value, time=roles.time if timed else None
         )
-        dates = None if roles.time is None else date_format(source.sample[roles.time], source.name)
+        dates = None
+        if roles.time is not None:
+            dates = date_format(source.sample[roles.time], source.label(roles.time), source.name)
         convert = Entries(kind, roles, missing, source.decimal, dates, source.symmetric)
         words = zip(WORDS[kind], roles, strict=False)
         meaning = ", ".join(f"{word} = {source.label(p)}" for word, p in words if p is not None)
+        if dates:
+            meaning += f" (as {dates})"
         if roles.value is None and kind != "pairs":
             meaning += f", every {WORDS[kind][2]} = 1"
         plans.append(_Plan(source, convert, meaning, roles.value is not None, 1 + source.symmetric))

@@ -1,5 +1,6 @@
 """Timestamps, written as numbers or dates, as microseconds since 1970."""
 
+import re
 import warnings
 from contextlib import suppress
 from functools import partial
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 
 from dcf.errors import InputError
 from dcf.tables.arrays import is_text, to_numpy
-from dcf.tables.cells import convert_all, refuse, sample_numbers, without_markers
+from dcf.tables.cells import as_text, convert_all, refuse, sample_numbers, without_markers
 
+_SPREADSHEET_DAYS = "days since 1900"
 _ISO = r"^\d{4}-\d\d-\d\d"
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)($|[ T,])"
 _NAMED_MONTH = r"(?i)^(\w+,? )?(\d\d?[- ])?(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec).*\d\d"
@@ -37,8 +39,14 @@ def holds_times(sample: pa.Array) -> bool:
     return any(start <= low and high <= stop for start, stop in spans)
 
 
-def date_format(sample: pa.Array, name: str) -> str | None:
-    """The strptime format of dates that are not ISO 8601."""
+def date_format(sample: pa.Array, label: str, name: str) -> str | None:
+    """How to read dates that are neither ISO 8601 nor counted from 1970."""
+    numbers = sample_numbers(sample)
+    if numbers is not None and len(numbers):
+        if "date" in label.lower() and numbers.min() > 25_569 and numbers.max() < 73_000:
+            return _SPREADSHEET_DAYS
+        if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d\.0", str(n)) for n in numbers):
+            return "%Y%m%d"
     if not is_text(sample.type) or not holds_dates(sample):
         return None
     text = without_markers(sample).drop_null()
@@ -65,8 +73,11 @@ def date_format(sample: pa.Array, name: str) -> str | None:
 
 def as_times(cells: pa.Array, format: str | None) -> np.ndarray:
     """A row with no time counts as from 1970, so that any dated row is later."""
-    if is_text(cells.type):
-        cells = _parse(cells, format)
+    if format == "%Y%m%d":
+        dashed = pc.replace_substring_regex(as_text(cells), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
+        cells = _parse(dashed, None)
+    elif is_text(cells.type):
+        cells = _parse(cells, None if format == _SPREADSHEET_DAYS else format)
     if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
         return to_numpy(cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()))
     if not pa.types.is_integer(cells.type):
@@ -76,6 +87,8 @@ def as_times(cells: pa.Array, format: str | None) -> np.ndarray:
         numbers = np.where(np.isnan(numbers), 0, numbers)
     else:
         numbers = numbers.astype(np.int64, copy=False)
+    if format == _SPREADSHEET_DAYS:
+        numbers = np.round(np.maximum(numbers - 25_569, 0) * 86_400)
     # The unit shows in the size: 1e11 is the year 5138 in seconds and 1973 in milliseconds.
     size = np.abs(numbers)
     if size.max(initial=0) < 1e11:

@@ -5,7 +5,7 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO
 
 import fsspec
 import pyarrow as pa
@@ -24,14 +24,15 @@ def write(
 ) -> int:
     """Write to a `.csv` or `.parquet` path or URL, or CSV to standard output. Return the rows."""
     if target is None:
-        return _write_csv(tables, lambda data: sys.stdout.write(data.decode()))
+        sys.stdout.flush()
+        return _write_csv(tables, sys.stdout.buffer)
     url = os.fspath(target)
     suffix = os.path.splitext(without_secrets(url))[1].lower()
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{without_secrets(url)}: the output must end in .csv or .parquet")
     with _replacing(url, overwrite) as stream:
         if suffix == ".csv":
-            return _write_csv(tables, stream.write)
+            return _write_csv(tables, stream)
         return _write_parquet(tables, stream)
 
 
@@ -77,13 +78,14 @@ def _write_parquet(tables: Iterable[pa.Table], stream: IO[bytes]) -> int:
     return rows
 
 
-def _write_csv(tables: Iterable[pa.Table], put: Any) -> int:
+def _write_csv(tables: Iterable[pa.Table], stream: IO[bytes]) -> int:
     rows = 0
     for index, table in enumerate(tables):
         if index == 0:
-            put(_csv(pa.record_batch({n: from_strings([n]) for n in table.column_names})))
+            stream.write(_csv(pa.record_batch({n: from_strings([n]) for n in table.column_names})))
         for batch in table.to_batches(max_chunksize=1 << 16):
-            put(_csv(batch))
+            stream.write(_csv(batch))
+        stream.flush()
         rows += len(table)
     return rows
 
