@@ -55,7 +55,7 @@ class File:
                     yield self._only_member(zipfile.ZipFile(stream))
                 else:
                     yield stream
-        except (*_DAMAGE, pa.ArrowInvalid) as error:
+        except (*_DAMAGE, NotImplementedError, pa.ArrowInvalid) as error:
             cause = without_secrets(str(error)).partition("\n")[0]
             raise InputError(f"{self.name}: cannot be read: {cause}") from None
 

@@ -21,6 +21,7 @@ from dcf.tables.pieces import SAMPLE_ROWS, Source
 _SEPARATORS = {"::": "'::'", "\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"^( *(?:[^,| ]+[| ]+){2}-?\d+),(\d+(?:[|\s][^,]*)?)$")  # "1 2 3,5"
+MAX_FIELDS = 10_000
 _MAX_TITLE_RECORDS = 30
 _LONG_FIELD = 200
 
@@ -93,7 +94,7 @@ def _separator(lines: Sequence[str]) -> str:
     text = re.sub(r'(?<![^\s,;|:])"[^"]*"', "x", "".join(content).replace('\\"', ""))
     text = re.sub(f"[^{UNIT_SEPARATOR}\t;,| \r\n]+", "x", text.replace("::", UNIT_SEPARATOR))
     shapes = [re.sub(" +", " ", s.strip(" ")) for s in re.split("[\r\n]", text) if "x" in s][:100]
-    if all(re.fullmatch(r"[\d.\s]*\d +\d[\d.\s]*", line[:200]) for line in content[:20]):
+    if all(re.fullmatch(r"(?=.*\d +\d)[\d.\s]*", line[:200]) for line in content[:20]):
         return " "  # numbers between spaces, perhaps with tabs too
     sniffer = csv.Sniffer()
     for start in (0, len(shapes) // 2, -1):  # titles come first
@@ -110,6 +111,8 @@ def _first_records(text: TextFile, lines: list[str], separator: str, whole: bool
     found: list[Record] = []
     try:
         for record in records(lines, separator):
+            if len(record[1]) > MAX_FIELDS:
+                raise text.error(0, BadLine(record[0], f"the line has over {MAX_FIELDS:,} fields"))
             found.append(record)
             if len(found) == SAMPLE_ROWS:
                 break
@@ -176,7 +179,8 @@ def _header_and_body(
                 return found[i][1], found[i + 1 :]
             break
     if first := found[start][0]:  # a header in a comment, as NumPy and SNAP write it
-        fields = next(records([lines[first - 1].lstrip("#% \t")], separator), (0, []))[1]
+        comment = lines[first - 1].lstrip("#% \t").replace('"', "")
+        fields = next(records([comment], separator), (0, []))[1]
         if len(fields) == width and is_header(fields):
             return fields, found[start:]
     return None, found[start:]

@@ -31,7 +31,7 @@ TARGET = (
 WEIGHT = ("weight trust trustvalue strength similarity", "value score rating count")
 TITLE = ("title movietitle booktitle itemtitle", "name itemname productname label")
 _ROW_NUMBER = "index idx row rownumber rownum unnamed0 indexlevel0 level0"
-_OTHERS = "id row genre genres gender age occupation category tags node column col"
+_OTHERS = "id row genre genres gender age occupation category kind type year tags node column col"
 
 _KNOWN = {
     word

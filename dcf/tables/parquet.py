@@ -20,8 +20,9 @@ def source(file: File, piece_rows: int) -> Source:
         header = stored + [key for key, _ in file.partitions if key not in stored]
         metadata = parquet.metadata
         first = next(parquet.iter_batches(SAMPLE_ROWS, use_threads=False), None)
-    if first is None:
-        return Source(file.name, "Parquet", header, [], 0, [])
+        if first is None:
+            return Source(file.name, "Parquet", header, [], 0, [])
+        sample = _cells(file, first, header)
     runs: list[tuple[int, list[int]]] = []  # the first row and the row groups of each piece
     row = 0
     for group in range(metadata.num_row_groups):
@@ -31,7 +32,7 @@ def source(file: File, piece_rows: int) -> Source:
         runs[-1][1].append(group)
         row += size
     readers = [partial(_read, file, header, *run, piece_rows) for run in runs]
-    return Source(file.name, "Parquet", header, _cells(file, first, header), row, readers)
+    return Source(file.name, "Parquet", header, sample, row, readers)
 
 
 def _open(stream: object) -> pq.ParquetFile:
@@ -52,6 +53,7 @@ def _read(
 
 
 def _cells(file: File, batch: pa.RecordBatch, wanted: Sequence[str]) -> list[pa.Array]:
+    batch.validate(full=True)  # pages seldom have checksums, and damage shows as bad UTF-8
     found = dict(zip(batch.schema.names, batch.columns, strict=True))
     for key, value in file.partitions:
         if key in wanted and key not in found:

@@ -146,6 +146,7 @@ def numbered(line):
         (CLEAN + "a" * 2000 + ",b,1\n", "line 5: the user .* over 1024 bytes"),
         (gzip.compress(CLEAN.encode() + b"a" * 5_000_000), "line 5: the line is over"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        ("1," * 20_000, "line 1: the line has over 10,000 fields"),
         (zipped(a=CLEAN, b=CLEAN), "holds 2 files"),
         (b"\x89PNG\0\0", "not text"),
         ('{"user":1,"item":2}\n{"user":\n', "line 2: expected one JSON object"),
