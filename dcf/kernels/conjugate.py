@@ -1,0 +1,177 @@
+"""Preconditioned conjugate gradient on each row's own quadratic.
+
+A row has factors `u` and perhaps a bias `b`, and its quadratic is
+
+    Σⱼ (xⱼ − offset − biasⱼ − b − u·vⱼ)² + diagonal ‖u‖² − 2 u·towards + the same for b.
+
+Its Hessian is close to `count × C + diagonal`, where C is the mean of `v vᵀ` over all entries. In
+C's eigenbasis that is cheap to invert, and with it one step does the work of three plain ones.
+"""
+
+import numpy as np
+
+from dcf.kernels.compiler import inlined, kernel
+from dcf.kernels.products import LOOKAHEAD, Array, Lanes, span
+from dcf.kernels.vector import (
+    dot,
+    dots,
+    fma,
+    full,
+    gather,
+    load,
+    maximum,
+    prefetch,
+    store,
+    where_positive,
+)
+
+F32, U64 = np.float32, np.uint64
+TINY = F32(1e-25)
+
+
+@inlined
+def _miss(values, biases, columns, entry, level):  # type: ignore[no-untyped-def]
+    """An entry's target less everything but `u·v`. With no values, the target is zero."""
+    miss = -level
+    if values is not None:
+        miss += values[entry]
+    if biases is not None:
+        miss -= biases[columns[entry]]
+    return miss
+
+
+@inlined
+def _residuals(columns, values, table, biases, start, stop, u, level, lanes):  # type: ignore[no-untyped-def]
+    """`Σ e v`, `Σ e` and `Σ e²` over a row's residuals `e`, with four entries in flight."""
+    even, odd, total, squares = full(0, lanes), full(0, lanes), F32(0), 0.0
+    at = start
+    while at + U64(4) <= stop:
+        if values is not None and at + LOOKAHEAD + U64(4) <= U64(len(columns)):
+            for ahead in range(at + LOOKAHEAD, at + LOOKAHEAD + U64(4)):
+                prefetch(table, columns[ahead], lanes)
+        a, b, c, d = at, at + U64(1), at + U64(2), at + U64(3)
+        va, vb = gather(table, columns[a], lanes), gather(table, columns[b], lanes)
+        vc, vd = gather(table, columns[c], lanes), gather(table, columns[d], lanes)
+        fits = dots(u, (va, vb, vc, vd))
+        ea = _miss(values, biases, columns, a, level) - fits[0]
+        eb = _miss(values, biases, columns, b, level) - fits[1]
+        ec = _miss(values, biases, columns, c, level) - fits[2]
+        ed = _miss(values, biases, columns, d, level) - fits[3]
+        even, odd = fma(ec, vc, fma(ea, va, even)), fma(ed, vd, fma(eb, vb, odd))
+        total += (ea + eb) + (ec + ed)
+        squares += (ea * ea + eb * eb) + (ec * ec + ed * ed)
+        at += U64(4)
+    for entry in range(at, stop):
+        v = gather(table, columns[entry], lanes)
+        error = _miss(values, biases, columns, entry, level) - dot(u, v)
+        even = fma(error, v, even)
+        total += error
+        squares += error * error
+    return even + odd, total, squares
+
+
+@inlined
+def _times(vector, matrix, scratch, lanes):  # type: ignore[no-untyped-def]
+    """`vector @ matrix`, for a padded matrix with an even number of rows."""
+    store(scratch, 0, vector)
+    even, odd = full(0, lanes), full(0, lanes)
+    for row in range(0, len(matrix), 2):
+        even = fma(scratch[0, row], gather(matrix, row, lanes), even)
+        odd = fma(scratch[0, row + 1], gather(matrix, row + 1, lanes), odd)
+    return even + odd
+
+
+@kernel
+def solve_rows(
+    offsets: Array,
+    columns: Array,
+    values: Array,
+    table: Array,
+    biases: Array,
+    offset: float,
+    own: Array,
+    out: Array,
+    diagonal: Array,
+    strength: Array,
+    centre: Array,
+    pull: Array,
+    degrees: Array,
+    bias_strength: float,
+    basis: Array,
+    inverse: Array,
+    spectrum: Array,
+    steps: int,
+    relaxation: float,
+    non_negative: bool,
+    losses: Array,
+    lanes: Lanes,
+) -> None:
+    """Improve each row of `own` into `out`. `losses` gets its squared error and penalty before.
+
+    With `biases`, the opposite side's, the last column of `own` is the bias; else pass None.
+    `diagonal` to `bias_strength` are those of `dcf.solvers.penalty.Penalty`. C is
+    `basis @ diag(spectrum) @ inverse`. No row's step raises the objective, graph terms included.
+    """
+    rank = own.shape[1] - (biases is not None)
+    scratch = np.zeros((1, max(len(lanes), 2)), F32)
+    scratch[0, :rank] = 1
+    live, eigenvalues = load(scratch, 0, lanes), load(spectrum, 0, lanes)
+    middle, zero = load(centre, 0, lanes) * live, full(0, lanes)
+    typical = dot(eigenvalues, live) / F32(max(rank, 1))
+    for row in range(len(own)):
+        start, stop = span(offsets, row)
+        count, stiffness = F32(stop - start), diagonal[row]
+        u, b = load(own, row, lanes) * live, F32(0)
+        towards, b_towards, b_stiffness = strength[row] * middle, F32(0), F32(0)
+        if len(pull):
+            towards = fma(load(pull, row, lanes), live, towards)
+        if biases is not None:
+            b, b_stiffness = own[row, rank], F32(bias_strength) + degrees[row]
+            b_towards = F32(bias_strength) * centre[0, rank] + (
+                pull[row, rank] if len(pull) else F32(0)
+            )
+        level = F32(offset) + b
+        r, b_r, losses[row, 0] = _residuals(
+            columns, values, table, biases, start, stop, u, level, lanes
+        )
+        slack, b_slack = towards - stiffness * u, b_towards - b_stiffness * b
+        losses[row, 1] = -dot(u, slack) - b * b_slack
+        r, b_r = r + slack, b_r + b_slack
+
+        scales = live / maximum(fma(eigenvalues, count, stiffness), TINY)
+        b_scale = F32(0) if biases is None else F32(1) / max(count + b_stiffness, TINY)
+        move, b_move, gain = zero, F32(0), F32(0)
+        p, b_p, curved, b_curved, curvature = zero, F32(0), zero, F32(0), F32(1)
+        for _ in range(steps):
+            at, free, plain = u + move, live, zero
+            if non_negative:  # coordinates that a plain gradient step would clip go to zero
+                plain = r / max(typical * count + stiffness, TINY)
+                free = at + plain
+            rotated = _times(where_positive(free, r), basis, scratch, lanes)
+            z = where_positive(free, _times(rotated * scales, inverse, scratch, lanes))
+            b_z = b_r * b_scale
+            beta = -(dot(z, curved) + b_z * b_curved) / curvature
+            p, b_p = fma(beta, p, z), b_z + beta * b_p
+            if non_negative:
+                p = where_positive(free, maximum(at + p, 0)) - at
+                if dot(p, r) <= F32(0.05) * dot(z, r):  # clipping spoilt the direction
+                    p = maximum(free, 0) - at
+            curved, b_curved, _ = _residuals(columns, None, table, None, start, stop, p, b_p, lanes)
+            curved, b_curved = stiffness * p - curved, b_stiffness * b_p - b_curved
+            curvature = dot(p, curved) + b_p * b_curved
+            if not curvature > TINY:
+                break
+            length = (dot(p, r) + b_p * b_r) / curvature
+            if non_negative:
+                length = min(max(length, F32(0)), F32(1))
+            move, b_move = fma(length, p, move), b_move + length * b_p
+            r, b_r = r - length * curved, b_r - length * b_curved
+            gain += length * length * curvature
+
+        # Linked rows move at the same time, which can cost up to degree × ‖move‖².
+        crowding = degrees[row] * (dot(move, move) + b_move * b_move)
+        stretch = max(min(F32(relaxation), F32(2) * gain / max(gain + crowding, TINY)), F32(1))
+        moved = fma(stretch, move, u)
+        store(out, row, maximum(moved, 0) if non_negative else moved)
+        if biases is not None:
+            out[row, rank] = b + stretch * b_move
