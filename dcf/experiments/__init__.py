@@ -1,0 +1,1 @@
+"""Work made of many fits, and the generated data that some of it runs on."""

@@ -1,0 +1,5 @@
+from dcf.models.rating import RatingModel
+
+
+class Bayes(RatingModel):
+    pass

@@ -1,0 +1,184 @@
+"""Graph-regularized weighted non-negative factorizations (Gu, Zhou and Ding 2010)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dcf.data import Matrix
+from dcf.engine import Blocks, Total
+from dcf.errors import InputError
+from dcf.kernels.multiplicative import FLOOR
+from dcf.models.base import OPEN
+from dcf.models.factors import NAMES, sides_of
+from dcf.models.regularized import GraphModel
+from dcf.solvers import conjugate, multiplicative
+from dcf.solvers.penalty import Shrinkage, penalties
+from dcf.solvers.problem import Graphs, Problem, Side
+from dcf.solvers.state import State
+
+EFFORT = conjugate.Effort(steps=1, non_negative=True)
+START_NOISE = 0.7  # relative; less leaves the first sweeps on a plateau, and more is slow to fade
+F32 = np.float32
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GWNMF(GraphModel):
+    """Minimises `‖Y ⊙ (X − U Vᵀ)‖² + λ tr(Uᵀ L_U U) + μ tr(Vᵀ L_V V)` over `U, V ≥ 0` (eq. 5.11).
+
+    With no graph this is WNMF. Unless `paper` is set, each row is also shrunk to its side's mean
+    row, and graphs are scaled by degree.
+    """
+
+    name: ClassVar[str] = "gwnmf"
+
+    solver: str | None = None
+
+    def defaults(self, ratings: Matrix, graphs: Graphs) -> dict[str, Any]:
+        values = {**super().defaults(ratings, graphs), "solver": "mu" if self.paper else "cg"}
+        if self.solver == "mu" and not self.paper:
+            values.update(max_iter=500, tol=1e-5)
+        return values
+
+    def check(self, ratings: Matrix, graphs: Graphs) -> None:
+        if not self.paper:
+            return
+        if self.solver != "mu":
+            raise InputError("--paper uses multiplicative updates; leave out --solver cg")
+        if ratings.summary.low < 0:
+            raise InputError(
+                f"--paper needs ratings of 0 or more, and found {ratings.summary.low:g}; "
+                "without --paper the scale is shifted"
+            )
+        if all(graphs) and not isinstance(self, GWNMTF):
+            raise InputError("the paper's GWNMF has graphs on one side only; use --model gwnmtf")
+
+    def width(self) -> int:
+        return self.rank
+
+    def start(self, problem: Problem) -> State:
+        return self._start(problem, (self.rank, self.rank))
+
+    def _start(self, problem: Problem, ranks: tuple[int, int]) -> State:
+        """Uniform on (0, 1) as published, or else rows near one that predicts the mean rating."""
+        summary = problem.ratings.summary
+        span = summary.high - summary.low
+        # A scale with negative ratings, or far from zero, is moved to where 1 to 5 would lie.
+        is_moved = not self.paper and not 0 <= summary.low <= span
+        offset = summary.low - (span / 4 or 1) if is_moved else 0.0
+        state: State = {"offset": np.array([offset])}
+        for number, (name, side) in enumerate(zip(NAMES, problem.sides, strict=True)):
+            rows = side.uniform(ranks[number], 2 * self.seed + number)
+            if not self.paper:
+                rows = rows.map(_around, np.sqrt((summary.mean - offset) / ranks[number]))
+            state[name] = rows.persist()
+        return state
+
+    def opposite(self, state: State, name: str) -> Blocks:
+        """The rows that the side `name` is multiplied with to predict."""
+        return state["items" if name == "users" else "users"]
+
+    def update(self, problem: Problem, state: State, name: str) -> Blocks:
+        side, other, _ = sides_of(problem, name)
+        penalty = penalties(side, state[name], Shrinkage(*self.penalty_settings(name)))
+        scored = name == "users" and "core" not in state  # else the pass for S has the error
+        inputs = state[name], other.axis.whole(self.opposite(state, name)), penalty, scored
+        if self.solver == "cg":
+            return _stripes(side, state).map(conjugate.update, *inputs, EFFORT)
+        return _stripes(side, state).map(multiplicative.update, *inputs, self.paper)
+
+    def sweep(self, problem: Problem, state: State, number: int) -> tuple[State, Total]:
+        state, loss = super().sweep(problem, state, number)
+        return self._normalised(problem, state) if self.paper else state, loss
+
+    def _normalised(self, problem: Problem, state: State) -> State:
+        """Section 5.2: the side with the graph gets unit columns, and the other makes up for it."""
+        unit, other = reversed(NAMES) if problem.items.graphs else NAMES
+        lengths = Total(state[unit].map(_column_squares), then=_lengths)
+        return {
+            **state,
+            unit: state[unit].map(np.divide, lengths).persist(),
+            other: state[other].map(np.multiply, lengths).persist(),
+        }
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GWNMTF(GWNMF):
+    """GWNMF with `U S Vᵀ` in place of `U Vᵀ`, and `S ≥ 0` (eq. 6.25). With no graph, WNMTF.
+
+    `U` has `rank` columns and `V` has `item_rank`. `S` takes a multiplicative step under either
+    solver, and has the ridge `l2 ‖S‖²`.
+    """
+
+    name: ClassVar[str] = "gwnmtf"
+
+    item_rank: int = OPEN
+
+    def defaults(self, ratings: Matrix, graphs: Graphs) -> dict[str, Any]:
+        values = super().defaults(ratings, graphs)
+        values["item_rank"] = self.rank or values["rank"]
+        return {**values, "max_iter": 1500} if self.paper else values
+
+    def width(self) -> int:
+        return max(self.rank, self.item_rank)
+
+    def start(self, problem: Problem) -> State:
+        shape = self.rank, self.item_rank
+        core = np.random.default_rng(self.seed).random(shape)
+        if not self.paper:  # near the identity, so that S passes on all of the factors' detail
+            rows, columns = np.indices(shape)
+            core = (rows % min(shape) == columns % min(shape)) + core * 0.1 / max(shape)
+            core *= np.sqrt(core.size) / core.sum()
+        return {**self._start(problem, shape), "core": core.astype(F32)}
+
+    def opposite(self, state: State, name: str) -> Blocks:
+        core = state["core"].T if name == "users" else state["core"]
+        return super().opposite(state, name).map(np.matmul, core)
+
+    def embedding(self, state: State, name: str) -> Callable[[np.ndarray], np.ndarray]:
+        return state["core"].__rmatmul__ if name == "users" else np.asarray
+
+    def sweep(self, problem: Problem, state: State, number: int) -> tuple[State, Total]:
+        """S, then U, then V: eq. 6.29, 6.34 and 6.39."""
+        core, items = state["core"], problem.items.axis.whole(state["items"])
+        terms = _stripes(problem.users, state).map(
+            multiplicative.core_terms, state["users"], items, core
+        )
+        observed, fitted, error = terms.sum()
+        ridge = self.l2 or 0.0
+        state = {
+            **state,
+            "core": multiplicative.update_core(core, observed, fitted, ridge, self.paper),
+        }
+        state, loss = super().sweep(problem, state, number)
+        before = Blocks.of([error + ridge * np.square(core, dtype=float).sum()])
+        return state, Total(before, *loss.terms)
+
+    def _normalised(self, problem: Problem, state: State) -> State:
+        """Section 6.2: both sides get unit columns, and S makes up for them."""
+        lengths = {name: _lengths(state[name].map(_column_squares).sum()) for name in NAMES}
+        rows = {name: state[name].map(np.divide, lengths[name]).persist() for name in NAMES}
+        return {**state, **rows, "core": state["core"] * np.outer(*lengths.values())}
+
+    @property
+    def core(self) -> np.ndarray:
+        """The matrix S."""
+        return np.array(self._fitted().state["core"])
+
+
+def _stripes(side: Side, state: State) -> Blocks:
+    offset = float(state["offset"][0])
+    return side.ratings.shifted(-offset).by_row.blocks if offset else side.stripes
+
+
+def _around(uniform: np.ndarray, level: float) -> np.ndarray:
+    return np.maximum(F32(level) * (1 + F32(START_NOISE) * (uniform - F32(0.5))), F32(FLOOR))
+
+
+def _column_squares(rows: np.ndarray) -> np.ndarray:
+    return np.square(rows).sum(axis=0, dtype=float)
+
+
+def _lengths(squares: np.ndarray) -> np.ndarray:
+    return np.sqrt(squares).astype(F32)

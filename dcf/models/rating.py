@@ -1,0 +1,158 @@
+"""Models that predict ratings: `predict` and `evaluate`."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dcf import progress
+from dcf.data import Matrix, Ratings
+from dcf.data.ratings import Columns
+from dcf.engine import Blocks, padded_width
+from dcf.errors import InputError
+from dcf.models.base import MODELS, with_targets
+from dcf.models.factors import NAMES, FactorModel
+from dcf.models.prediction import (
+    BATCH_ROWS,
+    ROW_BYTES,
+    Pairs,
+    Predictor,
+    deliver,
+    opened,
+    rated_triples,
+    unknown,
+)
+from dcf.solvers.problem import Problem
+from dcf.solvers.state import State
+from dcf.tables import Scan
+
+logger = logging.getLogger("dcf")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RatingModel(FactorModel):
+    """`prediction = clip(offset + user vector · item vector)`, with `offset` in the state."""
+
+    def embedding(self, state: State, name: str) -> Callable[[np.ndarray], np.ndarray]:
+        """The function from a side's rows to its vectors in that formula."""
+        return np.asarray
+
+    def predictor(self, ratings: Matrix, state: State) -> Predictor:
+        vectors, fallbacks = {}, []
+        for name, axis in zip(NAMES, (ratings.rows, ratings.columns), strict=True):
+            mean = state.get(f"mean_{name}")
+            if mean is None:  # training is still under way
+                mean = state[name].map(np.sum, 0).sum()[None] / np.float32(len(axis))
+            embed = self.embedding(state, name)
+            vectors[name] = state[name].map(embed)
+            fallbacks.append(embed(mean))
+        scale = ratings.summary.low, ratings.summary.high
+        return Predictor(
+            ratings.rows, ratings.columns, vectors["users"], vectors["items"],
+            np.vstack(fallbacks), float(state["offset"][0]), scale,
+        )  # fmt: skip
+
+    def validator(self, problem: Problem, held_out: Matrix) -> Any:
+        triples = held_out.triples_on(problem.users.axis, problem.items.axis).keep()
+
+        def validate(state: State) -> float:
+            errors = self.predictor(problem.ratings, state).errors(triples)
+            return _scores(*errors.map(_error_sums).sum())["rmse"]
+
+        return validate
+
+    def complete(self) -> None:
+        """Train the bias baseline that `evaluate` shows beside the model."""
+        fitted = self._fitted()
+        if "baseline_users" not in fitted.state and self.name != "bias":
+            with progress.quiet():
+                baseline = MODELS["bias"]().fit(Ratings(fitted.ratings)).fitted_.state
+            fitted.state.update({f"baseline_{name}": value for name, value in baseline.items()})
+
+    def _planned(self, job: str, source: Ratings | Scan) -> Any:
+        rows = len(source) if isinstance(source, Ratings) else source.rows
+        gathered = 2 * 4 * padded_width(self.resolved().width() + 1)
+        task = min(rows, BATCH_ROWS) * (ROW_BYTES + gathered)
+        return self.planned(job, state=ROW_BYTES * rows, task=task)
+
+    def _predictors(self, baseline: bool = False) -> list[Predictor]:
+        fitted = self._fitted()
+        ratings = fitted.ratings.with_axes_held()
+        predictors = [self.resolved().predictor(ratings, fitted.state)]
+        if baseline:
+            state = {
+                name: fitted.state.get(f"baseline_{name}", v) for name, v in fitted.state.items()
+            }
+            predictors.append(MODELS["bias"]().predictor(ratings, state))  # type: ignore[attr-defined]
+        return predictors
+
+    def prediction_columns(self, predictor: Predictor, triples: Blocks) -> dict[str, Blocks]:
+        """What `predict` gives for each pair."""
+        return {"prediction": predictor(triples)}
+
+    def predict(
+        self,
+        pairs: Any,
+        *,
+        columns: Columns = None,
+        flag_unknown: bool = False,
+        output: Any = None,
+        overwrite: bool = False,
+    ) -> Any:
+        """A frame of user, item and prediction, with a row for each pair in order.
+
+        An unknown user or item is predicted as an average one. `attrs["unknown"]` counts such rows.
+
+        Args:
+            flag_unknown: add the columns `unknown_user` and `unknown_item`.
+            output: write a `.csv` or `.parquet` file instead, and return the number of rows.
+        """
+        source = opened(pairs, "pairs", columns=columns)
+        with self._planned("predicting", source):
+            (predictor,) = self._predictors()
+            parsed = Pairs(source, predictor.users, predictor.items)
+            results = parsed.tables(
+                self.prediction_columns(predictor, parsed.triples), flag_unknown
+            )
+            if count := parsed.count_unknown():
+                logger.info(f"{count:,} rows have an unknown user or item, taken as an average one")
+            frame = deliver(results, output, overwrite, lazily=hasattr(pairs, "to_delayed"))
+        if hasattr(frame, "attrs"):
+            frame.attrs["unknown"] = count
+        return frame
+
+    def evaluate(
+        self, test: Any, *, columns: Columns = None, missing: str | float | None = None
+    ) -> dict[str, Any]:
+        """MAE and RMSE over every test row, beside those of the bias baseline."""
+        source = opened(test, "ratings", columns=columns, missing=missing)
+        self.complete()
+        with self._planned("evaluating", source):
+            model, baseline = self._predictors(baseline=True)
+            triples = rated_triples(source, model.users, model.items)
+            own, base = (p.errors(triples).map(_error_sums).sum() for p in (model, baseline))
+            flags = triples.map(lambda block: np.bincount(unknown(block), minlength=4)).sum()
+        if not own[0]:
+            raise InputError("the test data has no ratings")
+        return {
+            **_scores(*own),
+            "count": own[0],
+            "unknown": int(flags[1:].sum()),
+            "unknown_users": int(flags[1] + flags[3]),
+            "unknown_items": int(flags[2] + flags[3]),
+            "baseline": _scores(*base),
+        }
+
+    def score(self, test: Any, y: Any = None) -> float:
+        """Minus the RMSE, for scikit-learn, where more is better."""
+        return -float(self.evaluate(with_targets(test, y))["rmse"])
+
+
+def _error_sums(errors: np.ndarray) -> tuple[int, float, float]:
+    return len(errors), np.abs(errors).sum(dtype=float), np.square(errors, dtype=float).sum()
+
+
+def _scores(count: int, absolute: float, squared: float) -> dict[str, float]:
+    return {"mae": float(absolute / count), "rmse": float(np.sqrt(squared / count))}

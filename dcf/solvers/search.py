@@ -1,0 +1,84 @@
+"""Choosing the settings that the user left open, for a few times the cost of one fit.
+
+One model is trained on the ratings less a validation share. Then each open setting in turn is
+moved up or down while that helps, each trial continuing from the factors so far for a sweep or two.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcf.engine import Blocks
+from dcf.progress import stage
+from dcf.solvers.state import State, shorn
+
+Values = dict[Any, float]
+
+FIRST_SWEEPS = 6
+TRIAL_SWEEPS = 2
+MOST_MOVES = 4
+# A move must gain this many standard errors, or noise would steer small data sets.
+SIGNIFICANCE = 1.0
+
+
+class Trial(NamedTuple):
+    values: Values
+    state: State
+    errors: Blocks  # the squared error of each validation rating
+
+
+def choose(
+    values: Values,
+    steps: Values,
+    state: State,
+    sweep: Callable[[Values, State, int], State],
+    errors: Callable[[State], Blocks],
+) -> tuple[Values, float]:
+    """The best values found, starting from `values`, and their validation RMSE.
+
+    Args:
+        steps: the factor by which a move changes each value.
+        sweep: runs the sweep of the given number under some values.
+        errors: gives a state's squared errors on the validation ratings.
+    """
+
+    def attempt(values: Values, state: State, numbers: range) -> Trial:
+        for number in numbers:
+            state = sweep(values, state, number)
+        state = shorn(state)
+        return Trial(values, state, errors(state).keep())
+
+    later = range(FIRST_SWEEPS, FIRST_SWEEPS + TRIAL_SWEEPS)
+    with stage("choose settings", len(values) + 1) as advance:
+        best = attempt(values, state, range(FIRST_SWEEPS))
+        advance(validation=_rmse(best))
+        for name, step in steps.items():
+            # Rivals start from the same factors, so that more training does not pass for a gain.
+            start, best = best.state, attempt(best.values, best.state, later)
+            for factor in (step, 1 / step):
+                moves = 0
+                while moves < MOST_MOVES:
+                    rival = attempt({**best.values, name: best.values[name] * factor}, start, later)
+                    if not _beats(rival, best):
+                        break
+                    best, moves = rival, moves + 1
+                del rival
+                if moves:
+                    break
+            advance(validation=_rmse(best))
+    return best.values, _rmse(best)
+
+
+def _moments(values: np.ndarray) -> tuple[int, float, float]:
+    return len(values), values.sum(dtype=float), np.square(values, dtype=float).sum()
+
+
+def _rmse(trial: Trial) -> float:
+    count, total, _ = trial.errors.map(_moments).sum()
+    return float(np.sqrt(total / count))
+
+
+def _beats(rival: Trial, best: Trial) -> bool:
+    count, gain, squares = best.errors.map(np.subtract, rival.errors).map(_moments).sum()
+    return bool(gain > SIGNIFICANCE * np.sqrt(max(squares - gain**2 / count, 0)))
