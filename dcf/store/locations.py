@@ -3,13 +3,14 @@
 import json
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import fsspec
 
-from dcf.errors import InputError
+from dcf.errors import InputError, StoreError
 
 Location = str | os.PathLike[str]
 
@@ -41,33 +42,49 @@ def filesystem(url: str) -> tuple[Any, str]:
         raise InputError(f"{url}: {error}") from None
 
 
+@contextmanager
+def _reaching(url: str) -> Iterator[tuple[Any, str]]:
+    """`filesystem`, naming the URL in failures: a remote one may say no more than "Forbidden"."""
+    place = filesystem(url)
+    try:
+        yield place
+    except Exception as error:  # each client library has error types of its own
+        if is_local(url) or isinstance(error, FileNotFoundError | MemoryError):
+            raise
+        raise StoreError(f"cannot use {url}: {error}; check the address and the keys") from None
+
+
+def exists(url: str) -> bool:
+    with _reaching(url) as (files, path):
+        return bool(files.exists(path))
+
+
 def children(url: str) -> list[str]:
-    files, path = filesystem(url)
-    if not files.exists(path):
-        return []
-    return [name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)]
+    with _reaching(url) as (files, path):
+        names = files.ls(path, detail=False) if files.exists(path) else []
+    return [name.rstrip("/").rpartition("/")[2] for name in names]
 
 
 def remove(url: str) -> None:
-    files, path = filesystem(url)
-    with suppress(FileNotFoundError):
+    with _reaching(url) as (files, path), suppress(FileNotFoundError):
         files.rm(path, recursive=True)
 
 
 def read_json(url: str) -> Any:
-    files, path = filesystem(url)
-    return json.loads(files.cat_file(path))
+    with _reaching(url) as (files, path):
+        data = files.cat_file(path)
+    return json.loads(data)
 
 
 def write_text(url: str, text: str) -> None:
     """Replace a small file in one step. Object stores do that by themselves."""
-    files, path = filesystem(url)
-    if not is_local(url):
-        files.pipe_file(path, text.encode())
-        return
-    partial = f"{path}.{uuid.uuid4().hex}.partial"
-    try:
-        files.pipe_file(partial, text.encode())
-        os.replace(partial, path)
-    finally:
-        remove(partial)
+    with _reaching(url) as (files, path):
+        if not is_local(url):
+            files.pipe_file(path, text.encode())
+            return
+        partial = f"{path}.{uuid.uuid4().hex}.partial"
+        try:
+            files.pipe_file(partial, text.encode())
+            os.replace(partial, path)
+        finally:
+            remove(partial)
