@@ -114,16 +114,18 @@ class Blocks:
 
     def hold(self, nbytes: int) -> "Blocks":
         """Make blocks quick to read again and again: in memory, if the plan has room."""
-        engine, node = current(), self.node
-        in_client = isinstance(node, Items) and not node.folders
-        if in_client and not engine.executor.remote:
-            return self
+        engine, blocks = current(), self
+        if isinstance(self.node, Items) and not self.node.folders:  # values in this process
+            if not engine.executor.remote:
+                return self
+            folder = engine.new_folder()  # they go to the workers by file, not by the scheduler
+            blocks = Blocks.of([item for _, item in _spill_all(self, folder.url)], [folder])
         if engine.reserve(nbytes):
             # A copy lets go of the mapped file and its descriptor.
-            loaded = self.map(copy.deepcopy) if isinstance(node, Items) else self
+            loaded = blocks.map(copy.deepcopy) if isinstance(blocks.node, Items) else blocks
             return Blocks(engine.executor.persist(loaded.node, self.count), self.count)
         with engine.spilling():
-            return (self.map(_alone).flatten() if in_client else self).keep()
+            return blocks.keep()
 
     def flatten(self) -> "Blocks":
         """Keep each value that each block yields as a block of its own."""
