@@ -13,10 +13,12 @@ import pyarrow.compute as pc
 
 from dcf.errors import InputError
 from dcf.kernels.hashing import text_keys
-from dcf.kernels.sorting import pick
+from dcf.kernels.sorting import dense_codes, pick
 from dcf.tables.arrays import from_numpy, from_strings, to_numpy
 
 NO_TEXT = from_strings([])
+DENSE_RANGE = 64  # numbers per row, up to which a bitmap is no larger than the keys
+SAMPLE = 100
 
 
 class Ids(NamedTuple):
@@ -48,7 +50,7 @@ class Ids(NamedTuple):
 
 def _buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     if not len(strings):
-        return np.zeros(1, np.int32), np.zeros(0, np.uint8)
+        return np.frombuffer(bytes(4), np.int32), np.frombuffer(b"", np.uint8)
     _, offsets, text = strings.buffers()
     ends = np.frombuffer(offsets, np.int32, len(strings) + 1, strings.offset * 4)
     return ends, np.frombuffer(text or b"", np.uint8, ends[-1])
@@ -77,16 +79,26 @@ def _distinct(keys: np.ndarray, text: pa.Array, kind: Any) -> tuple[Ids, np.ndar
 
 def encode(column: pa.ChunkedArray) -> tuple[Ids, np.ndarray]:
     """The distinct ids in a column of strings or integers, and each row's index among them."""
+    numbers = np.zeros(0, np.int64)
+    if len(column) and _keys(column[:SAMPLE].combine_chunks()).min() >= 0:
+        numbers = np.concatenate([_keys(chunk) for chunk in column.chunks])
+    low, high = (int(numbers.min()), int(numbers.max())) if len(numbers) else (-1, -1)
+    if low >= 0 and high - low < DENSE_RANGE * len(numbers):  # ten times as fast as hashing
+        distinct, codes = dense_codes(numbers, low, high)
+        return Ids(distinct, NO_TEXT), codes
     encoded = column.dictionary_encode().combine_chunks()
-    values = encoded.dictionary
-    if pa.types.is_integer(values.type):
-        keys, text = to_numpy(values).astype(np.int64), NO_TEXT
-    if not pa.types.is_integer(values.type) or (keys < 0).any():
-        values = values.cast(pa.string())
-        keys = text_keys(*_buffers(values))
-        text = values.filter(from_numpy(keys < 0))
+    values, keys = encoded.dictionary, _keys(encoded.dictionary)
+    text = values.filter(from_numpy(keys < 0)).cast(pa.string())
     ids, places = _distinct(keys, text, "quicksort")
     return ids, pick(places, to_numpy(encoded.indices).view(np.uint32))
+
+
+def _keys(values: pa.Array) -> np.ndarray:
+    if pa.types.is_integer(values.type):
+        keys = to_numpy(values).astype(np.int64)
+        if keys.min(initial=0) >= 0:
+            return keys
+    return text_keys(*_buffers(values.cast(pa.string())))
 
 
 def merge(runs: Sequence[Ids]) -> tuple[Ids, np.ndarray]:

@@ -22,8 +22,8 @@ from dcf.kernels.sorting import pick
 from dcf.progress import stage
 from dcf.tables.arrays import to_numpy
 
-PIECE_ROWS = 1 << 20
-MOST_PIECES = 256  # beyond this, larger pieces are better than more: a shuffle is quadratic
+PIECE_ROWS, MOST_PIECE_ROWS = 1 << 20, 1 << 24
+USUAL_PIECES = 32  # beyond this, larger pieces are better than more: a shuffle is quadratic
 PARSE_BYTES = 130  # per row of a piece
 
 
@@ -87,10 +87,10 @@ def ingest(
         how: `columns` and `missing`, for `tables.scan`.
     """
     scan, piece_rows = tables.scan(source, kind, piece_rows=PIECE_ROWS, **how), PIECE_ROWS
-    if scan.rows > MOST_PIECES * PIECE_ROWS:
+    if scan.rows > USUAL_PIECES * PIECE_ROWS:
         engine = current()
-        affordable = engine.memory // (3 * PARSE_BYTES * engine.executor.threads)
-        piece_rows = max(min(scan.rows // MOST_PIECES, affordable), PIECE_ROWS)
+        affordable = engine.memory // (4 * PARSE_BYTES * engine.executor.threads)
+        piece_rows = max(min(scan.rows // USUAL_PIECES, affordable, MOST_PIECE_ROWS), PIECE_ROWS)
         scan = tables.scan(source, kind, piece_rows=piece_rows, **how)
     total = scan.rows
     task = max(PARSE_BYTES * min(piece_rows, scan.rows), SORT_BYTES * min(LARGEST_BLOCK, total))

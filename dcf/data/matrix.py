@@ -13,7 +13,7 @@ from dcf.data.axis import LARGEST_BLOCK, Axis
 from dcf.engine import Blocks, Stripe, Table, plan
 from dcf.errors import InputError
 from dcf.kernels.hashing import summarise
-from dcf.kernels.sorting import blocks_of, group, keep_latest, pick, radix_order
+from dcf.kernels.sorting import blocks_of, cell_order, group, keep_latest, offsets_of, pick
 from dcf.store import Record
 
 NO_TIMES = np.zeros(0, np.int64)
@@ -253,9 +253,8 @@ def _join(pieces: list[Triples]) -> Triples:
 
 def _compress(pieces: list[Triples], height: int, width: int) -> tuple[Stripe, np.ndarray]:
     rows, columns, values, times = _join(pieces)
-    order = radix_order(columns, width)
-    by_row, offsets = group(pick(rows, order), height)
-    order = keep_latest(pick(order, by_row), offsets, columns, times)
+    offsets = offsets_of(rows, height)
+    order = keep_latest(cell_order(rows, columns, height, width), offsets, columns, times)
     stripe = Stripe(offsets, pick(columns, order), pick(values, order))
     return stripe, pick(times, order) if len(times) else NO_TIMES
 

@@ -13,7 +13,7 @@ from dcf.errors import InputError
 from dcf.graphs.base import DataGraph, Graph, Operator, product, reciprocal
 from dcf.graphs.links import undirected
 from dcf.kernels.products import add_others
-from dcf.kernels.sorting import pick, radix_order
+from dcf.kernels.sorting import cell_order, pick
 from dcf.kernels.topk import empty_heaps, offer_overlaps
 from dcf.kernels.vector import lanes_of
 
@@ -129,7 +129,7 @@ def _unit_rows(stripe: Stripe) -> Stripe:
 
 
 def _invert(stripe: Stripe, width: int) -> Inverted:
-    order = radix_order(stripe.columns, width)
+    order = cell_order(stripe.columns, np.zeros_like(stripe.columns), width, 1)
     ordered = pick(stripe.columns, order)
     firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
     offsets = np.append(firsts, len(order))

@@ -83,3 +83,18 @@ def weighted_sum(rows: Array, weights: Array) -> Array:
         for column in range(len(total)):
             total[column] += weight * rows[row, column]
     return total
+
+
+@kernel
+def add_residuals(
+    offsets: Array, columns: Array, values: Array, table: Array, level: float, sums: Array
+) -> None:
+    """Add each row's sum and sum of squares of `value − level − table[column]`."""
+    for row in range(len(sums)):
+        total, squares = sums[row, 0], sums[row, 1]
+        start, stop = span(offsets, row)
+        for entry in range(start, stop):
+            residual = np.float64(values[entry] - table[columns[entry], 0]) - level
+            total += residual
+            squares += residual * residual
+        sums[row, 0], sums[row, 1] = total, squares

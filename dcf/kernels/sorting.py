@@ -1,20 +1,20 @@
-"""Stable counting sorts, which turn loose entries into compressed rows."""
+"""Stable sorts, which turn loose entries into compressed rows."""
+
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from dcf.kernels.compiler import kernel
+from dcf.kernels.vector import intrinsic
 
-DIGIT_BITS = 12  # a digit's counters and write heads stay in the first-level cache
+U64 = np.uint64
 
 
 @kernel
 def group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The order that sorts labels below `count`, and where each label's run starts in it."""
-    offsets = np.zeros(count + 1, np.int64)
-    for label in labels:
-        offsets[label + np.uint32(1)] += 1
-    for label in range(count):
-        offsets[label + 1] += offsets[label]
+    offsets = offsets_of(labels, count)
     heads = offsets.astype(np.uint64)
     order = np.empty(len(labels), np.uint32)
     for index in range(len(labels)):
@@ -53,15 +53,68 @@ def blocks_of(positions: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return blocks
 
 
-def radix_order(numbers: np.ndarray, limit: int) -> np.ndarray:
-    """The stable order of 32-bit numbers below `limit`."""
-    bits = max((limit - 1).bit_length(), 1)
-    step = -(-bits // -(-bits // DIGIT_BITS))
-    order, _ = group(numbers & np.uint32((1 << step) - 1), 1 << step)
-    for shift in range(step, bits, step):
-        digits = (numbers >> np.uint32(shift)) & np.uint32((1 << step) - 1)
-        order = pick(order, group(pick(digits, order), 1 << step)[0])
+@kernel
+def _tagged(rows: np.ndarray, columns: np.ndarray, column_bits: int, index_bits: int) -> np.ndarray:
+    tags = np.empty(len(rows), np.uint64)
+    for index in range(len(rows)):
+        cell = U64(rows[index]) << U64(column_bits) | U64(columns[index])
+        tags[index] = cell << U64(index_bits) | U64(index)
+    return tags
+
+
+def cell_order(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The stable order by row, then column. NumPy sorts values far faster than it sorts indices."""
+    column_bits, index_bits = (width - 1).bit_length(), len(rows).bit_length()
+    if (height - 1).bit_length() + column_bits + index_bits > 64:
+        half = np.uint32(height // 2)
+        parts = np.flatnonzero(rows < half), np.flatnonzero(rows >= half)
+        orders = (
+            part[cell_order(rows[part] - first, columns[part], height - height // 2, width)]
+            for part, first in zip(parts, (np.uint32(0), half), strict=True)
+        )
+        return np.concatenate(list(orders)).astype(np.uint32)
+    tags = _tagged(rows, columns, column_bits, index_bits)
+    tags.sort()
+    order = tags.astype(np.uint32)
+    order &= np.uint32((1 << index_bits) - 1)
     return order
+
+
+@kernel
+def dense_codes(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in order and each key's index among them, from a bitmap of their range."""
+    words = np.zeros((high - low) // 64 + 1, np.uint64)
+    for key in keys:
+        words[U64(key - low) >> U64(6)] |= U64(1) << (U64(key - low) & U64(63))
+    before = np.empty(len(words), np.uint32)
+    distinct = np.empty(len(keys), np.int64)
+    count = 0
+    for place, word in enumerate(words):
+        before[place] = count
+        while word:
+            distinct[count] = low + 64 * place + _ones(~word & (word - U64(1)))
+            word &= word - U64(1)
+            count += 1
+    codes = np.empty(len(keys), np.uint32)
+    for index, key in enumerate(keys):
+        place, bit = U64(key - low) >> U64(6), U64(1) << (U64(key - low) & U64(63))
+        codes[index] = before[place] + _ones(words[place] & (bit - U64(1)))
+    return distinct[:count].copy(), codes
+
+
+@intrinsic
+def _ones(_: Any, word: Any) -> Any:
+    """The number of bits that are set."""
+    return types.int64(types.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@kernel
+def offsets_of(labels: np.ndarray, count: int) -> np.ndarray:
+    """Where each label's run starts, once labels below `count` are sorted."""
+    offsets = np.zeros(count + 1, np.int64)
+    for label in labels:
+        offsets[label + np.uint32(1)] += 1
+    return np.cumsum(offsets)
 
 
 @kernel

@@ -8,17 +8,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dcf.data import Matrix
-from dcf.engine import Blocks
+from dcf.engine import Blocks, Stripe, Table
+from dcf.kernels.products import add_residuals
 from dcf.models.factors import sides_of
 from dcf.models.rating import RatingModel
 from dcf.models.regularized import GraphModel
 from dcf.solvers import conjugate
-from dcf.solvers.penalty import Shrinkage, penalties
+from dcf.solvers.penalty import Penalty, Shrinkage, penalties
 from dcf.solvers.problem import Graphs, Problem
 from dcf.solvers.state import State
 
 BIAS_L2 = 4.0
-RELAXATION = 1.3
+EFFORT = conjugate.Effort(steps=1, relaxation=1.3)
 START_SIZE = 0.35  # the width of the uniform start, on a scale whose spread is 1
 F32 = np.float32
 
@@ -54,7 +55,11 @@ class MF(GraphModel):
     def update(self, problem: Problem, state: State, name: str) -> Blocks:
         bias = None if self.paper else self.bias_l2
         shrinkage = Shrinkage(*self.penalty_settings(name), to_mean=False, bias=bias)  # type: ignore[misc]
-        return _update(problem, state, name, shrinkage)
+        side, other, other_name = sides_of(problem, name)
+        opposite = state[other_name]
+        table = other.axis.whole(opposite if self.paper else opposite.map(conjugate.with_bias_apart))
+        inputs = state[name], table, penalties(side, state[name], shrinkage), name == "users"
+        return side.stripes.map(conjugate.update, *inputs, EFFORT, float(state["offset"][0]))
 
     def embedding(self, state: State, name: str) -> Callable[[np.ndarray], np.ndarray]:
         return np.asarray if self.paper else partial(with_unit, name)
@@ -62,14 +67,14 @@ class MF(GraphModel):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Bias(RatingModel):
-    """The baseline `mean + b_u + b_i`: `MF` of rank zero."""
+    """The baseline `mean + b_u + b_i`, with biases shrunk to their side's mean."""
 
     name: ClassVar[str] = "bias"
 
     bias_l2: float | None = None
 
     def defaults(self, ratings: Matrix, graphs: Graphs) -> dict[str, Any]:
-        return {"bias_l2": BIAS_L2, "max_iter": 5, "tol": 0.0}
+        return {"bias_l2": BIAS_L2, "max_iter": 4, "tol": 0.0}
 
     def width(self) -> int:
         return 1
@@ -79,7 +84,10 @@ class Bias(RatingModel):
         return _start(problem, 1, items, problem.ratings.summary.mean)
 
     def update(self, problem: Problem, state: State, name: str) -> Blocks:
-        return _update(problem, state, name, Shrinkage(to_mean=False, bias=self.bias_l2), 1.0)
+        side, other, other_name = sides_of(problem, name)
+        penalty = penalties(side, state[name], Shrinkage(to_mean=False, bias=self.bias_l2))
+        inputs = state[name], other.axis.whole(state[other_name]), penalty, name == "users"
+        return side.stripes.map(_solve_biases, *inputs, float(state["offset"][0]))
 
     def embedding(self, state: State, name: str) -> Callable[[np.ndarray], np.ndarray]:
         return partial(with_unit, name)
@@ -91,22 +99,18 @@ def _start(problem: Problem, width: int, items: Blocks, offset: float) -> State:
     return {"users": users.persist(), "items": items.persist(), "offset": np.array([offset])}
 
 
-def _update(
-    problem: Problem, state: State, name: str, shrinkage: Shrinkage, relaxation: float = RELAXATION
-) -> Blocks:
-    side, other, other_name = sides_of(problem, name)
-    opposite = state[other_name]
-    if shrinkage.bias is not None:
-        opposite = opposite.map(conjugate.with_bias_apart)
-    return side.stripes.map(
-        conjugate.update,
-        state[name],
-        other.axis.whole(opposite),
-        penalties(side, state[name], shrinkage),
-        name == "users",
-        conjugate.Effort(steps=1, relaxation=relaxation),
-        float(state["offset"][0]),
-    )
+def _solve_biases(
+    stripe: Stripe, own: np.ndarray, other: Table, penalty: Penalty, scored: bool, offset: float
+) -> tuple[np.ndarray, float]:
+    """The exact biases given the other side's, and this side's part of the loss before."""
+    sums = np.zeros((len(own), 2))
+    for rows, tile, table in other.tiles(stripe):
+        add_residuals(*tile, table, offset, sums[rows])
+    (total, squares), counts, bias = sums.T, stripe.counts(), own[:, 0].astype(float)
+    strength, centre = penalty.bias_strength, penalty.centre[0, 0]
+    loss = strength * bias * (bias - centre) + scored * (squares + bias * (counts * bias - 2 * total))
+    solved = (total + strength * centre) / np.maximum(counts + strength, 1e-30)
+    return solved.astype(F32)[:, None], float(loss.sum())
 
 
 def _zeros(height: int, width: int) -> np.ndarray:
