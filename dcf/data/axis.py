@@ -50,7 +50,8 @@ class Axis:
         samples = np.sort(np.concatenate(runs.map(_sample).collect()))
         step = MERGE_SIZE // SAMPLE_STEP
         splitters = np.unique(samples[step::step])
-        parts = runs.map(_cut_by_key, splitters).shuffle(len(splitters) + 1).map(_merge).keep()
+        pieces = runs.map(_cut_by_key, splitters).shuffle(len(splitters) + 1)
+        parts = pieces.once().map(_merge).keep()
         weights = np.cumsum([0, *parts.map(lambda part: _weights(part).sum()).collect()])
         count = block_count(int(weights[-1]))
         cuts = parts.map(_cut_by_weight, Blocks.of(weights[:-1].tolist()), count / weights[-1])
@@ -129,8 +130,10 @@ class Axis:
     @classmethod
     def read(cls, part: tuple[str, str], saved: dict[str, Any]) -> "Axis":
         starts, first_keys = np.array(saved["starts"]), np.array(saved["first_keys"])
-        arrays = Blocks.read(part, len(first_keys), ["keys", "offsets", "text"])
-        blocks = arrays.map(Ids.from_arrays)
+        names = Blocks.of(
+            [["keys", "offsets", "text"] if key < 0 else ["keys"] for key in first_keys]
+        )
+        blocks = Blocks.read(part, len(names), names).map(Ids.from_arrays)
         return cls(blocks, starts, first_keys, saved["id_type"], saved["digest"])
 
 

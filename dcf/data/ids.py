@@ -38,11 +38,15 @@ class Ids(NamedTuple):
         return numbers.cast(pa.type_for_alias(id_type))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        if not len(self.text):
+            return {"keys": self.keys}
         offsets, text = _buffers(self.text)
         return {"keys": self.keys, "offsets": offsets - offsets[0], "text": text[offsets[0] :]}
 
     @classmethod
     def from_arrays(cls, arrays: Sequence[np.ndarray]) -> "Ids":
+        if len(arrays) == 1:
+            return cls(arrays[0], NO_TEXT)
         keys, offsets, text = arrays
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
         return cls(keys, pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers))

@@ -96,17 +96,24 @@ def ingest(
     task = max(PARSE_BYTES * min(piece_rows, scan.rows), SORT_BYTES * min(LARGEST_BLOCK, total))
     with plan("ingest", state=BUILD_BYTES * total, task=task), stage("ingest", 3) as advance:
         entries = map_batches(scan, Entries.parse)
-        sizes = entries.map(lambda e: (len(e.triples.rows), len(e.triples.times), e.skipped))
-        count, with_time, skipped = sizes.sum() if len(entries) else (0, 0, 0)
+        count, with_time, skipped = entries.map(_sizes).sum() if len(entries) else (0, 0, 0)
         if not count:
             raise InputError(f"{scan.description}: found no {kind}")
         advance()
         rows, columns = _axes(entries, scan, square)
         advance()
-        triples = entries.map(_positioned, rows.finder(), columns.finder())
-        matrix = Matrix.from_triples(triples, rows, columns, timed=with_time > 0)
+        matrix = Matrix.from_triples(
+            entries.once().map(_positioned, rows.finder(), columns.finder()),
+            rows,
+            columns,
+            timed=with_time > 0,
+        )
         advance()
     return matrix, Report(scan.description, count - len(matrix), skipped)
+
+
+def _sizes(entries: Entries) -> tuple[int, int, int]:
+    return len(entries.triples.rows), len(entries.triples.times), entries.skipped
 
 
 def _positioned(entries: Entries, find_row: Any, find_column: Any) -> Triples:

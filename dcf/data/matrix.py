@@ -18,7 +18,7 @@ from dcf.store import Record
 
 NO_TIMES = np.zeros(0, np.int64)
 # Bytes per entry while a matrix is built: in all, and in the task that sorts one block.
-BUILD_BYTES, SORT_BYTES = 56, 64
+BUILD_BYTES, SORT_BYTES = 44, 64
 
 
 class Triples(NamedTuple):
@@ -81,7 +81,8 @@ class Matrix:
     def from_triples(cls, triples: Blocks, rows: Axis, columns: Axis, timed: bool) -> "Matrix":
         """Sort blocks of `Triples` into stripes. Of repeated pairs the latest is kept."""
         pieces = triples.map(_cut_by_row, rows.starts).shuffle(len(rows.blocks))
-        stripes = pieces.map(_compress, rows.heights, len(columns))
+        del triples  # its work files can go now
+        stripes = pieces.once().map(_compress, rows.heights, len(columns))
         if not timed:
             return cls(rows, columns, Stripes.measured(stripes.pick(0).keep()))
         pairs = stripes.keep()
@@ -95,7 +96,9 @@ class Matrix:
         with building("transposing", len(self), max(*self.by_row.sizes, LARGEST_BLOCK)):
             flipped = self.by_row.blocks.map(_flip, Blocks.of(self.rows.starts[:-1].tolist()))
             pieces = flipped.map(_cut_by_row, self.columns.starts).shuffle(len(self.columns.blocks))
-            return Stripes.measured(pieces.map(_compress_ordered, self.columns.heights).keep())
+            return Stripes.measured(
+                pieces.once().map(_compress_ordered, self.columns.heights).keep()
+            )
 
     @cached_property
     def summary(self) -> Summary:
@@ -131,7 +134,7 @@ class Matrix:
     def held(self) -> "Matrix":
         """The same matrix, with both orientations quick to read again and again."""
         by_row, by_column = (
-            replace(stripes, blocks=stripes.blocks.hold(8 * len(self) + 8 * len(axis)))
+            replace(stripes, blocks=stripes.blocks.hold(8 * (len(self) + len(axis)), stored=True))
             for stripes, axis in ((self.by_row, self.rows), (self.by_column, self.columns))
         )
         held = self._with({"by_column": by_column}, by_row=by_row)
@@ -239,11 +242,13 @@ class Matrix:
 
 def _cut_by_row(triples: Triples, starts: np.ndarray) -> Iterator[tuple[int, Triples]]:
     order, offsets = group(blocks_of(triples.rows, starts), len(starts) - 1)
-    arrays = [pick(array, order) if len(array) else array for array in triples]
     for block, (first, stop) in enumerate(pairwise(offsets.tolist())):
-        if first < stop:
-            arrays[0][first:stop] -= np.uint32(starts[block])
-            yield block, Triples(*(array[first:stop] for array in arrays))
+        if first < stop:  # each piece has arrays of its own, so that it can be freed alone
+            rows, *rest = (
+                pick(array, order[first:stop]) if len(array) else array for array in triples
+            )
+            rows -= np.uint32(starts[block])
+            yield block, Triples(rows, *rest)
 
 
 def _join(pieces: list[Triples]) -> Triples:

@@ -13,6 +13,7 @@ from dcf import store
 from dcf.engine.expression import (
     Bundle,
     Call,
+    Draining,
     Items,
     Mapper,
     Memo,
@@ -24,6 +25,7 @@ from dcf.engine.expression import (
 )
 from dcf.engine.planning import current
 from dcf.engine.scratch import Folder, spill
+from dcf.store.locations import is_local
 
 
 class Blocks:
@@ -42,9 +44,9 @@ class Blocks:
         return cls(Items(items, folders), len(items))
 
     @classmethod
-    def read(cls, part: tuple[str, str], count: int, names: Sequence[str]) -> "Blocks":
+    def read(cls, part: tuple[str, str], count: int, names: "Sequence[str] | Blocks") -> "Blocks":
         """The arrays called `names` of each block that `write` saved."""
-        return cls.of(range(count)).map(_read, part, tuple(names))
+        return cls.of(range(count)).map(_read, part, names)
 
     @classmethod
     def from_delayed(cls, generators: Sequence[Any]) -> "Blocks":
@@ -112,8 +114,12 @@ class Blocks:
             return self
         return self.map(_alone).flatten()
 
-    def hold(self, nbytes: int) -> "Blocks":
-        """Make blocks quick to read again and again: in memory, if the plan has room."""
+    def hold(self, nbytes: int, stored: bool = False) -> "Blocks":
+        """Make blocks quick to read again and again: in memory, if the plan has room.
+
+        Otherwise they are mapped from raw work files, which is far quicker than decoding. But if
+        those would cross a network, `stored` blocks are better read again from their store.
+        """
         engine, blocks = current(), self
         if isinstance(self.node, Items) and not self.node.folders:  # values in this process
             if not engine.executor.remote:
@@ -124,8 +130,17 @@ class Blocks:
             # A copy lets go of the mapped file and its descriptor.
             loaded = blocks.map(copy.deepcopy) if isinstance(blocks.node, Items) else blocks
             return Blocks(engine.executor.persist(loaded.node, self.count), self.count)
+        if stored and not is_local(engine.work_dir):
+            return blocks
         with engine.spilling():
             return blocks.keep()
+
+    def once(self) -> "Blocks":
+        """Take over kept blocks for one last pass, in which each is let go as it is read."""
+        node = self._items()
+        items, node.items = dict(enumerate(node.items)), []
+        folders, node.folders = node.folders, frozenset()
+        return Blocks(Draining(items, folders), self.count)
 
     def flatten(self) -> "Blocks":
         """Keep each value that each block yields as a block of its own."""
@@ -142,6 +157,7 @@ class Blocks:
 
     def write(self, part: tuple[str, str]) -> list[str]:
         """Save blocks that are mappings from names to arrays, and return those names."""
+        store.write_group("/".join(part), {})
         return list(self.map(_write, part, Blocks.of(range(self.count))).collect()[0])
 
     def to_delayed(self) -> list[Any]:
@@ -221,7 +237,7 @@ def _spill_first(pair: tuple[Any, Any], folder: str) -> Any:
     return spill([(pair[1], pair[0])], folder)[0]
 
 
-def _read(index: int, part: tuple[str, str], names: tuple[str, ...]) -> list[np.ndarray]:
+def _read(index: int, part: tuple[str, str], names: Sequence[str]) -> list[np.ndarray]:
     return store.read_arrays(part[0], f"{part[1]}/{index}", names)
 
 

@@ -66,7 +66,7 @@ def resolve(item: Any) -> Any:
 class Items(Node):
     """Blocks that the client holds, as values or as pointers to spilled ones."""
 
-    def __init__(self, items: Sequence[Any] | dict[int, Any], folders: Iterable[Folder]) -> None:
+    def __init__(self, items: Any, folders: Iterable[Folder]) -> None:
         self.items = items
         self.folders = frozenset(folders)
 
@@ -79,6 +79,13 @@ class Items(Node):
         if self not in copies:
             copies[self] = Items({index: self.items[index] for index in indices}, self.folders)
         return copies[self]
+
+
+class Draining(Items):
+    def block(self, index: int, memo: Memo) -> Any:
+        value = super().block(index, memo)
+        self.items[index] = None
+        return value
 
 
 class Remote(Node):

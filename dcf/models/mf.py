@@ -57,7 +57,9 @@ class MF(GraphModel):
         shrinkage = Shrinkage(*self.penalty_settings(name), to_mean=False, bias=bias)  # type: ignore[misc]
         side, other, other_name = sides_of(problem, name)
         opposite = state[other_name]
-        table = other.axis.whole(opposite if self.paper else opposite.map(conjugate.with_bias_apart))
+        table = other.axis.whole(
+            opposite if self.paper else opposite.map(conjugate.with_bias_apart)
+        )
         inputs = state[name], table, penalties(side, state[name], shrinkage), name == "users"
         return side.stripes.map(conjugate.update, *inputs, EFFORT, float(state["offset"][0]))
 
@@ -108,7 +110,9 @@ def _solve_biases(
         add_residuals(*tile, table, offset, sums[rows])
     (total, squares), counts, bias = sums.T, stripe.counts(), own[:, 0].astype(float)
     strength, centre = penalty.bias_strength, penalty.centre[0, 0]
-    loss = strength * bias * (bias - centre) + scored * (squares + bias * (counts * bias - 2 * total))
+    loss = strength * bias * (bias - centre) + scored * (
+        squares + bias * (counts * bias - 2 * total)
+    )
     solved = (total + strength * centre) / np.maximum(counts + strength, 1e-30)
     return solved.astype(F32)[:, None], float(loss.sum())
 

@@ -26,6 +26,7 @@ def _arrays(block: Any) -> dict[str, np.ndarray]:
 
 def write_state(record: store.Record, state: State, folder: str = "state") -> dict[str, Any]:
     saved: dict[str, Any] = {}
+    store.write_group("/".join(record.part(folder)), {})
     for name, value in state.items():
         if isinstance(value, Blocks):
             names = value.map(_arrays).write(record.part(f"{folder}/{name}"))

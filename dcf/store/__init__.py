@@ -9,6 +9,7 @@ from dcf.store.records import (
     is_complete,
     is_store,
     read_record,
+    write_group,
     writing,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "read_record",
     "remove",
     "write_arrays",
+    "write_group",
     "writing",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 
 from dcf.errors import StoreError
 from dcf.store.locations import is_local
+from dcf.store.records import write_group
 
 
 @cache
@@ -41,14 +42,14 @@ def write_arrays(url: str, group: str, arrays: Mapping[str, np.ndarray]) -> None
     import zarr
     from zarr.codecs import BloscCodec, Crc32cCodec
 
-    store = _open_store(url, read_only=False)
+    write_group(f"{url}/{group}", {})
     for name, array in arrays.items():
         zarr.create_array(
-            store,
-            name=f"{group}/{name}",
+            # Given a path, zarr would check every parent group, which costs more than the array.
+            _open_store(f"{url}/{group}/{name}", read_only=False),
             data=array,
             chunks=tuple(max(size, 1) for size in array.shape),
-            compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
+            compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle"), Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
             overwrite=True,  # a task runs again when its worker dies

@@ -45,14 +45,14 @@ def _checksum(content: Any) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
-def _write_group(url: str, attributes: dict[str, Any]) -> None:
+def write_group(url: str, attributes: dict[str, Any]) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     write_text(f"{url}/zarr.json", json.dumps(group, indent=1, allow_nan=False))
 
 
 def _write_record(url: str, kind: str, generation: str | None, content: dict[str, Any]) -> None:
     header = {"format": FORMAT_VERSION, "kind": kind, "generation": generation}
-    _write_group(url, {"dcf": {**header, "checksum": _checksum(content), "content": content}})
+    write_group(url, {"dcf": {**header, "checksum": _checksum(content), "content": content}})
 
 
 def _header(url: str) -> dict[str, Any] | None:
@@ -141,7 +141,7 @@ def writing(location: Location, kind: str, overwrite: bool) -> Iterator[Record]:
     if before is None:
         _write_record(url, kind, None, {})  # claims the folder, so that a rerun may clean it
     try:
-        _write_group(f"{url}/{record.generation}", {})
+        write_group(f"{url}/{record.generation}", {})
         yield record
         if (_header(url) or {}).get("generation") != before:
             raise StoreError(f"another run wrote {url} meanwhile; its output was kept")
