@@ -18,7 +18,7 @@ from dcf.errors import StoreError
 from dcf.store.locations import (
     Location,
     children,
-    filesystem,
+    exists,
     locate,
     read_json,
     remove,
@@ -69,8 +69,8 @@ def is_store(source: object) -> bool:
         return False
     if os.fspath(source).startswith(("http://", "https://")) or "::" in os.fspath(source):
         return False
-    files, path = filesystem(locate(source))
-    return path.endswith(".zarr") or bool(files.exists(f"{path}/zarr.json"))
+    url = locate(source)
+    return url.endswith(".zarr") or exists(f"{url}/zarr.json")
 
 
 def is_complete(url: str) -> bool:

@@ -3,6 +3,7 @@
 import bz2
 import glob
 import gzip
+import io
 import lzma
 import os
 import re
@@ -16,6 +17,7 @@ from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
+from fsspec.spec import AbstractBufferedFile
 
 from dcf.errors import InputError
 
@@ -48,7 +50,9 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
-            with self.fs.open(self.path, "rb") as stream:
+            with self.fs.open(self.path, "rb") as raw:
+                # A remote file's own readline takes no limit.
+                stream = io.BufferedReader(raw) if isinstance(raw, AbstractBufferedFile) else raw
                 if self.container in _DECOMPRESSORS:
                     yield _DECOMPRESSORS[self.container](stream)
                 elif self.container == "zip":
