@@ -25,10 +25,13 @@ class Node:
     def _depend_on(self, arguments: Iterable[Any]) -> None:
         for node in arguments:
             if isinstance(node, Node):
-                if node.shared:
-                    self.shared = tuple(dict.fromkeys(self.shared + node.shared))
+                if needed := node.to_prepare():
+                    self.shared = tuple(dict.fromkeys(self.shared + needed))
                 if node.folders:
                     self.folders |= node.folders
+
+    def to_prepare(self) -> tuple["Shared", ...]:
+        return self.shared
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "folders"}
@@ -47,7 +50,9 @@ class Shared(Node):
 
     def __init__(self, *sources: Node) -> None:
         self._depend_on(sources)
-        self.shared += (self,)
+
+    def to_prepare(self) -> tuple["Shared", ...]:
+        return *self.shared, self  # not stored: a cycle would keep old factors until a collection
 
     def prepare(self, memo: Memo, mapper: Mapper) -> Any:
         raise NotImplementedError
@@ -135,7 +140,7 @@ def evaluate(node: Node, indices: Iterable[int], mapper: Mapper = map) -> list[A
     """The values of some blocks. This is all that runs on a thread pool or on a worker."""
     with single_blas_thread():
         memo: Memo = {}
-        for shared in node.shared:
+        for shared in node.to_prepare():
             memo[shared] = shared.prepare(memo, mapper)
         return list(mapper(lambda index: node.block(index, dict(memo)), indices))
 

@@ -31,7 +31,8 @@ def train(
 ) -> State:
     """Sweep until `max_iter` or `tol`, adding a row for each sweep to `notes["history"]`.
 
-    `notes` go into checkpoints, and a history that is already there counts as done.
+    `notes` go into checkpoints, and a history that is already there counts as done. `state` is
+    changed in place, so that no caller keeps the first factors alive.
     """
     history: list[dict[str, float]] = notes.setdefault("history", [])
     began = time.monotonic() - (history[-1]["seconds"] if history else 0)
@@ -57,15 +58,18 @@ def train(
         for number in range(len(history), max_iter):
             if tol and _converged(history, tol):
                 break
-            state, loss = sweep(state, number)
+            following, loss = sweep(state, number)
             pending.append(loss.start())
-            del loss  # it refers to blocks that the next sweep is to replace
+            following = dict(following)
+            state.clear()
+            state.update(following)
+            del following, loss  # they refer to blocks that are about to be replaced
             settle(ahead)
             if (number + 1) % HISTORY_SWEEPS == 0:
-                state = shorn(state)
+                state.update(shorn(state))
             if checkpoints and checkpoints.due():
                 settle(0)
-                state = shorn(state)
+                state.update(shorn(state))
                 checkpoints.save(state, notes)
         settle(0)
     return state
