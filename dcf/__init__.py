@@ -7,10 +7,12 @@ from dcf.errors import DcfError, InputError, ResourceError, StoreError
 
 if TYPE_CHECKING:
     from dcf import graphs
+    from dcf.cli.job import Job
+    from dcf.cli.submitting import submit
     from dcf.data import Ratings
     from dcf.describing import info
     from dcf.engine import runtime
-    from dcf.models import GWNMF, GWNMTF, MF, Bayes, Bias, Model, load
+    from dcf.models import GWNMF, GWNMTF, IALS, MF, Bayes, Bias, Model, Popular, load
     from dcf.progress import quiet
 
 __version__ = "0.1.0"
@@ -18,12 +20,15 @@ __version__ = "0.1.0"
 __all__ = [
     "GWNMF",
     "GWNMTF",
+    "IALS",
     "MF",
     "Bayes",
     "Bias",
     "DcfError",
     "InputError",
+    "Job",
     "Model",
+    "Popular",
     "Ratings",
     "ResourceError",
     "StoreError",
@@ -34,11 +39,14 @@ __all__ = [
     "report",
     "reproduce",
     "runtime",
+    "submit",
     "tune",
 ]
 
 # Where the names that are not models live. They load on first use, so `dcf --help` is immediate.
 _HOMES = {
+    "Job": "cli.job",
+    "submit": "cli.submitting",
     "Ratings": "data",
     "info": "describing",
     "quiet": "progress",

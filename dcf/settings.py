@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from dcf.errors import InputError
 
 MOST_RANK = 512
+MOST_PROTOTYPES = 4096
 
 
 class Setting(NamedTuple):
@@ -22,10 +23,16 @@ class Setting(NamedTuple):
 SETTINGS = {
     "rank": Setting(int, "Number of factors.", 1, MOST_RANK),
     "item_rank": Setting(int, "gwnmtf: number of item factors, if not --rank.", 1, MOST_RANK),
-    "l2": Setting(float, "Penalty on each row of factors."),
+    "l2": Setting(float, "Penalty on each row of factors, or on slim's weights."),
     "l2_per_rating": Setting(
         float, "More penalty for each rating in a row; 0 if only --l2 is set."
     ),
+    "l1": Setting(float, "slim: L1 penalty on the weights. gslim: on the prototypes' codes."),
+    "alpha": Setting(float, "ials, gslim: a rating x has the confidence 1 + alpha |x|."),
+    "binary": Setting(bool, "slim, ials, gslim: take every rating as 1."),
+    "neighbours": Setting(int, "slim: weigh only this many nearest items for each; 0 for all."),
+    "prototypes": Setting(int, "gslim: number of prototype users.", 1, MOST_PROTOTYPES),
+    "nonzeros": Setting(int, "gslim: most prototypes that make up one user.", 1, MOST_RANK),
     "bias_l2": Setting(float, "Penalty on each bias."),
     "user_weight": Setting(float, "Weight of each --user-graph, in order.", repeats=True),
     "item_weight": Setting(float, "Weight of each --item-graph, in order.", repeats=True),

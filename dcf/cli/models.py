@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dcf.cli import options
-from dcf.cli.printing import show, show_errors
+from dcf.cli.printing import show, show_scores
 from dcf.errors import InputError
 
 logger = logging.getLogger("dcf")
@@ -89,27 +89,29 @@ def load_for(location: str, method: str) -> Any:
 @click.command()
 @click.argument("model")
 @click.argument("test", nargs=-1, required=True)
+@click.option("--top", type=int, metavar="N", help="Also score each user's top N unseen items.")
 @options.reading
 @options.where
 @options.as_json
 def evaluate(
     model: str,
     test: tuple[str, ...],
+    top: int | None,
     columns: str | None,
     missing: str | None,
     as_json: bool,
     **where: Any,
 ) -> None:
-    """Score a model on test ratings, beside the bias baseline."""
+    """Score a model on test ratings, beside the bias or popularity baseline."""
     from dcf.cli.workspace import running
 
     loaded = load_for(model, "evaluate")
     with running(model, writes=False, **where):
-        scores = loaded.evaluate(test, columns=columns, missing=missing)
+        scores = loaded.evaluate(test, top=top, columns=columns, missing=missing)
     if as_json:
         show(scores, as_json)
     else:
-        show_errors(loaded.name, scores)
+        show_scores(loaded.name, scores)
 
 
 @click.command()

@@ -66,7 +66,10 @@ def _setting_option(name: str) -> Decorator:
 
 model = bundle(
     click.option(
-        "--model", "name", metavar="NAME", help="gwnmf (the default), gwnmtf, mf or bias."
+        "--model",
+        "name",
+        metavar="NAME",
+        help="gwnmf (the default), gwnmtf, mf, bayes, ials, slim, gslim, bias or popular.",
     ),
     *map(_setting_option, SETTINGS),
 )

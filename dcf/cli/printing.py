@@ -6,6 +6,17 @@ from typing import Any
 
 import click
 
+RANKING_LABELS = {
+    "ndcg": "nDCG@{}",
+    "precision": "precision@{}",
+    "recall": "recall@{}",
+    "map": "MAP@{}",
+    "hit_rate": "hit rate@{}",
+    "coverage": "coverage@{}",
+    "lenskit_ndcg_at_n": "LensKit 2 nDCG@{}",
+    "lenskit_ndcg": "LensKit 2 nDCG of held-out items",
+}
+
 
 def text(value: Any) -> str:
     if isinstance(value, Mapping):
@@ -44,3 +55,21 @@ def show_errors(name: str, scores: Mapping[str, Any]) -> None:
         f"{scores['count']:,} ratings; {scores['unknown_users']:,} by unknown users and "
         f"{scores['unknown_items']:,} of unknown items, which are taken as average ones"
     )
+
+
+def show_ranking(name: str, scores: Mapping[str, Any]) -> None:
+    rows = [
+        [label.format(scores["top"]), f"{scores[key]:.4f}", f"{scores['popularity'][key]:.4f}"]
+        for key, label in RANKING_LABELS.items()
+    ]
+    table([["", name, "popularity"], *rows])
+    click.echo(f"{scores['users']:,} users; each one's list is drawn from all unseen items")
+
+
+def show_scores(name: str, scores: Mapping[str, Any]) -> None:
+    if "rmse" in scores:
+        show_errors(name, scores)
+    if "rmse" in scores and "ndcg" in scores:
+        click.echo()
+    if "ndcg" in scores:
+        show_ranking(name, scores)

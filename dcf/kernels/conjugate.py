@@ -6,6 +6,9 @@ A row has factors `u` and perhaps a bias `b`, and its quadratic is
 
 Its Hessian is close to `count × C + diagonal`, where C is the mean of `v vᵀ` over all entries. In
 C's eigenbasis that is cheap to invert, and with it one step does the work of three plain ones.
+
+For implicit feedback the quadratic is `uᵀ G u + Σⱼ (1 + wⱼ) (pⱼ − u·vⱼ)² − (u·vⱼ)²`, where
+`wⱼ = alpha |xⱼ|` and `pⱼ = xⱼ > 0`. The basis then makes G the identity as well.
 """
 
 import numpy as np
@@ -30,18 +33,27 @@ TINY = F32(1e-25)
 
 
 @inlined
-def _miss(values, biases, columns, entry, level):  # type: ignore[no-untyped-def]
-    """An entry's target less everything but `u·v`. With no values, the target is zero."""
+def _term(values, biases, weights, columns, entry, level, fit):  # type: ignore[no-untyped-def]
+    """An entry's weighted residual and its loss. With no values, the target is zero.
+
+    With `weights`, the `level` is alpha.
+    """
+    if weights is not None:
+        weight, pull = level * abs(weights[entry]), F32(0)
+        if values is not None:
+            pull = (F32(1) + weight) * F32(values[entry] > 0)
+        error = pull - weight * fit
+        return error, pull - fit * (pull + error)
     miss = -level
     if values is not None:
         miss += values[entry]
     if biases is not None:
         miss -= biases[columns[entry]]
-    return miss
+    return miss - fit, (miss - fit) * (miss - fit)
 
 
 @inlined
-def _residuals(columns, values, table, biases, start, stop, u, level, lanes):  # type: ignore[no-untyped-def]
+def _residuals(columns, values, table, biases, weights, start, stop, u, level, lanes):  # type: ignore[no-untyped-def]
     """`Σ e v`, `Σ e` and `Σ e²` over a row's residuals `e`, with four entries in flight."""
     even, odd, total, squares = full(0, lanes), full(0, lanes), F32(0), 0.0
     at = start
@@ -53,20 +65,20 @@ def _residuals(columns, values, table, biases, start, stop, u, level, lanes):  #
         va, vb = gather(table, columns[a], lanes), gather(table, columns[b], lanes)
         vc, vd = gather(table, columns[c], lanes), gather(table, columns[d], lanes)
         fits = dots(u, (va, vb, vc, vd))
-        ea = _miss(values, biases, columns, a, level) - fits[0]
-        eb = _miss(values, biases, columns, b, level) - fits[1]
-        ec = _miss(values, biases, columns, c, level) - fits[2]
-        ed = _miss(values, biases, columns, d, level) - fits[3]
+        ea, la = _term(values, biases, weights, columns, a, level, fits[0])
+        eb, lb = _term(values, biases, weights, columns, b, level, fits[1])
+        ec, lc = _term(values, biases, weights, columns, c, level, fits[2])
+        ed, ld = _term(values, biases, weights, columns, d, level, fits[3])
         even, odd = fma(ec, vc, fma(ea, va, even)), fma(ed, vd, fma(eb, vb, odd))
         total += (ea + eb) + (ec + ed)
-        squares += (ea * ea + eb * eb) + (ec * ec + ed * ed)
+        squares += (la + lb) + (lc + ld)
         at += U64(4)
     for entry in range(at, stop):
         v = gather(table, columns[entry], lanes)
-        error = _miss(values, biases, columns, entry, level) - dot(u, v)
+        error, loss = _term(values, biases, weights, columns, entry, level, dot(u, v))
         even = fma(error, v, even)
         total += error
-        squares += error * error
+        squares += loss
     return even + odd, total, squares
 
 
@@ -88,6 +100,8 @@ def solve_rows(
     values: Array,
     table: Array,
     biases: Array,
+    weights: Array,
+    gram: Array,
     offset: float,
     own: Array,
     out: Array,
@@ -111,6 +125,9 @@ def solve_rows(
     With `biases`, the opposite side's, the last column of `own` is the bias; else pass None.
     `diagonal` to `bias_strength` are those of `dcf.solvers.penalty.Penalty`. C is
     `basis @ diag(spectrum) @ inverse`. No row's step raises the objective, graph terms included.
+
+    For implicit feedback `weights` are the values again, `gram` is G and `offset` is alpha; else
+    pass None for the first two.
     """
     rank = own.shape[1] - (biases is not None)
     scratch = np.zeros((1, max(len(lanes), 2)), F32)
@@ -132,13 +149,19 @@ def solve_rows(
             )
         level = F32(offset) + b
         r, b_r, losses[row, 0] = _residuals(
-            columns, values, table, biases, start, stop, u, level, lanes
+            columns, values, table, biases, weights, start, stop, u, level, lanes
         )
         slack, b_slack = towards - stiffness * u, b_towards - b_stiffness * b
+        floor = stiffness
+        if gram is not None:
+            slack, floor, count = slack - _times(u, gram, scratch, lanes), F32(1), F32(0)
+            for entry in range(start, stop):
+                count += abs(values[entry])
+            count *= level
         losses[row, 1] = -dot(u, slack) - b * b_slack
         r, b_r = r + slack, b_r + b_slack
 
-        scales = live / maximum(fma(eigenvalues, count, stiffness), TINY)
+        scales = live / maximum(fma(eigenvalues, count, floor), TINY)
         b_scale = F32(0) if biases is None else F32(1) / max(count + b_stiffness, TINY)
         move, b_move, gain = zero, F32(0), F32(0)
         p, b_p, curved, b_curved, curvature = zero, F32(0), zero, F32(0), F32(1)
@@ -156,8 +179,13 @@ def solve_rows(
                 p = where_positive(free, maximum(at + p, 0)) - at
                 if dot(p, r) <= F32(0.05) * dot(z, r):  # clipping spoilt the direction
                     p = maximum(free, 0) - at
-            curved, b_curved, _ = _residuals(columns, None, table, None, start, stop, p, b_p, lanes)
+            shift = b_p if gram is None else level
+            curved, b_curved, _ = _residuals(
+                columns, None, table, None, weights, start, stop, p, shift, lanes
+            )
             curved, b_curved = stiffness * p - curved, b_stiffness * b_p - b_curved
+            if gram is not None:
+                curved = curved + _times(p, gram, scratch, lanes)
             curvature = dot(p, curved) + b_p * b_curved
             if not curvature > TINY:
                 break

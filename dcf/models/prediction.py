@@ -137,7 +137,7 @@ def _table(
     return pa.Table.from_arrays(list(arrays.values()), list(arrays))
 
 
-def deliver(results: Blocks, output: Any, overwrite: bool, lazily: bool = False) -> Any:
+def deliver(results: Any, output: Any, overwrite: bool, lazily: bool = False) -> Any:
     """Blocks of Arrow tables as a pandas frame, a Dask frame or, for an `output`, a file.
 
     The output "-" is standard output. Writing returns the number of rows.

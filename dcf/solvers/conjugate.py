@@ -22,6 +22,21 @@ class Effort(NamedTuple):
     non_negative: bool = False
 
 
+class AllCells(NamedTuple):
+    """Implicit feedback: every cell counts, and a rating x adds `alpha |x|` to its weight."""
+
+    gram: np.ndarray  # of the opposite factors, plus the ridge
+    alpha: float
+
+    def normal_equations(self, factors: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """What some ratings add to the Gram matrix of the factors and the targets."""
+        weights, liked = self.alpha * np.abs(values, dtype=float), values > 0
+        design = np.column_stack([factors, liked])
+        gram = design.T @ (design * weights[:, None])
+        gram[-1] = gram[:, -1] = gram[-1] + design[liked].sum(axis=0)
+        return gram
+
+
 def with_bias_apart(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Factors and biases as two tables, so that the bias does not widen every vector."""
     return rows[:, :-1], rows[:, -1]
@@ -35,13 +50,15 @@ def update(
     scored: bool,
     effort: Effort,
     offset: float = 0.0,
+    cells: AllCells | None = None,
 ) -> tuple[np.ndarray, float]:
     """The improved rows, and the old rows' penalty plus, if `scored`, their squared error.
 
     If `other` has its biases apart, the last column of `own` is a bias.
     """
     out, losses = np.empty_like(own), np.zeros((len(own), 2))
-    spectrum = _spectrum(stripe, other)
+    spectrum = _spectrum(stripe, other, cells)
+    gram, level = (_square(cells.gram), cells.alpha) if cells else (None, offset)
     long_rows = np.flatnonzero(stripe.counts() > LONG_ROW).tolist()
     for first, stop in zip(
         [0, *(row + 1 for row in long_rows)], [*long_rows, len(own)], strict=True
@@ -49,39 +66,58 @@ def update(
         for rows, tile, table, *biases in other.tiles(stripe.band(first, stop), whole_rows=True):
             rows = slice(first + rows.start, first + rows.stop)
             solve_rows(
-                *tile, table, biases[0] if biases else None, float(offset), own[rows], out[rows],
-                *penalty.band(rows), *spectrum, *effort, losses[rows], lanes_of(table),
+                *tile, table, biases[0] if biases else None, tile.values if cells else None, gram,
+                float(level), own[rows], out[rows], *penalty.band(rows), *spectrum, *effort,
+                losses[rows], lanes_of(table),
             )  # fmt: skip
     for row in long_rows:
         out[row], losses[row] = _solve_long_row(
             stripe.band(row, row + 1), own[row], other, penalty.band(slice(row, row + 1)),
-            effort.non_negative, offset,
+            effort.non_negative, offset, cells,
         )  # fmt: skip
     error, cost = losses.sum(axis=0)
     return out, float(cost + error * scored)
 
 
-def _spectrum(stripe: Stripe, other: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _square(matrix: np.ndarray) -> np.ndarray:
+    return padded(np.pad(matrix, ((0, len(matrix) % 2), (0, 0))))
+
+
+def _spectrum(stripe: Stripe, other: Table, cells: AllCells | None) -> tuple[np.ndarray, ...]:
     """Eigenvectors and values of the mean `v vᵀ` over a sample of the block's entries."""
     rank = other.width
     stride = len(stripe.columns) // (SAMPLES_PER_FACTOR * max(rank, 16)) + 1
     (table, *_), places = other.lookup(stripe.columns[::stride])
     sample = table[places, :rank].astype(float)
+    if cells:
+        whitening = np.linalg.inv(np.linalg.cholesky(cells.gram)).T
+        sample = sample @ whitening
     values, vectors = np.linalg.eigh(sample.T @ sample / max(len(sample), 1))
     values = np.maximum(values, 1e-6 * values.max(initial=0))
-    basis, inverse = (np.pad(matrix, ((0, rank % 2), (0, 0))) for matrix in (vectors, vectors.T))
-    return padded(basis), padded(inverse), padded(values[None])
+    basis = whitening @ vectors if cells else vectors
+    return _square(basis), _square(basis.T), padded(values[None])
 
 
 def _solve_long_row(
-    row: Stripe, own: np.ndarray, other: Table, penalty: Penalty, non_negative: bool, offset: float
+    row: Stripe,
+    own: np.ndarray,
+    other: Table,
+    penalty: Penalty,
+    non_negative: bool,
+    offset: float,
+    cells: AllCells | None,
 ) -> tuple[np.ndarray, tuple[float, float]]:
     """Solve one row exactly, from the Gram matrix of its columns' factors and its targets."""
     size, rank = len(own), other.width
     gram = np.zeros((size + 1, size + 1))
+    if cells:
+        gram[:size, :size] = cells.gram
     for start in range(0, len(row.columns), FOLD_ENTRIES):
         entries = slice(start, start + FOLD_ENTRIES)
         (table, *biases), places = other.lookup(row.columns[entries])
+        if cells:
+            gram += cells.normal_equations(table[places, :rank], row.values[entries])
+            continue
         design = np.ones((len(places), size + 1))
         design[:, :rank] = table[places, :rank]
         design[:, size] = row.values[entries] - offset - (biases[0][places] if biases else 0)

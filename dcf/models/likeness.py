@@ -1,0 +1,53 @@
+"""Scorers with the users, or the items, on both axes. Nothing is listed as similar to itself."""
+
+import numpy as np
+
+from dcf.data import Axis, Matrix
+from dcf.engine import Blocks, Stripe
+from dcf.graphs.base import reciprocal
+from dcf.models.scoring import Scorer, firsts, no_entries
+from dcf.models.shelves import VectorShelf, WeightShelf
+
+
+def of_vectors(ratings: Matrix, name: str, vectors: Blocks, width: int) -> Scorer:
+    """The cosine of vectors."""
+    axis, unit = ratings.rows if name == "users" else ratings.columns, vectors.map(unit_rows)
+    shelves, fallback = unit.map(VectorShelf.of, firsts(axis)), np.zeros((1, width), np.float32)
+    size = fallback.nbytes
+    return Scorer(axis, axis, unit, _selves(axis), shelves, fallback, size, size * len(axis), [0])
+
+
+def of_ratings(ratings: Matrix, name: str) -> Scorer:
+    """The cosine of ratings, between those that share some."""
+    matrix = ratings if name == "users" else ratings.transposed()
+    unit = matrix.by_row.blocks.map(_unit_entries)
+    return _sparse(matrix.rows, unit, unit, len(matrix.columns), matrix.by_row.sizes)
+
+
+def of_weights(axis: Axis, weights: Blocks, sizes: list[int]) -> Scorer:
+    """What a history of just one item adds to the score of another."""
+    return _sparse(axis, _selves(axis), weights, len(axis), sizes)
+
+
+def _sparse(axis: Axis, features: Blocks, weights: Blocks, width: int, sizes: list[int]) -> Scorer:
+    shelves = weights.map(WeightShelf.of, firsts(axis), width)
+    size = 8 * (sum(sizes) + width * len(sizes) + len(axis))
+    return Scorer(axis, axis, features, _selves(axis), shelves, no_entries(1), 8, size, sizes)
+
+
+def _selves(axis: Axis) -> Blocks:
+    return axis.heights.map(_identity, firsts(axis))
+
+
+def _identity(height: int, start: int) -> Stripe:
+    columns = np.arange(start, start + height, dtype=np.uint32)
+    return Stripe(np.arange(height + 1), columns, np.ones(height, np.float32))
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors * reciprocal(np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def _unit_entries(stripe: Stripe) -> Stripe:
+    squares = np.bincount(stripe.rows(), stripe.values.astype(float) ** 2, stripe.height)
+    return stripe._replace(values=stripe.values * reciprocal(np.sqrt(squares))[stripe.rows()])

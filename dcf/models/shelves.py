@@ -1,0 +1,87 @@
+"""A block of items, laid out for scoring against users' vectors or against their histories."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcf.engine import Stripe, padded
+from dcf.kernels.ranking import PANEL, offer_products, offer_sums, pair_sums
+from dcf.kernels.sorting import group, pick
+
+Heaps = tuple[np.ndarray, np.ndarray]
+PAIR_FLOATS = 1 << 20  # gathered at once
+
+
+class VectorShelf(NamedTuple):
+    """`score = user vector · item vector`."""
+
+    start: int  # the position of the first item
+    panels: np.ndarray
+    longest: np.ndarray  # the length of each panel's first vector
+    items: np.ndarray  # the position in each slot
+    slots: np.ndarray  # the slot of each item
+    filled: np.ndarray  # a bit for each slot
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, start: int) -> "VectorShelf":
+        height, width = vectors.shape
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float)).astype(np.float32)
+        order = np.argsort(-lengths)
+        slots = np.empty(height, np.int32)
+        slots[order] = np.arange(height)
+        order = np.pad(order, (0, -height % PANEL))
+        panels = vectors.take(order, axis=0).reshape(-1, PANEL, width).transpose(0, 2, 1)
+        items, filled = (order + start).astype(np.int32), _bits(np.arange(len(order)) < height)
+        longest = lengths[order[::PANEL]]
+        return cls(start, padded(panels.reshape(-1, PANEL)), longest, items, slots, filled)
+
+    def offer(
+        self, vectors: np.ndarray, seen: Stripe, allowed: np.ndarray | None, heaps: Heaps
+    ) -> None:
+        bits = self.filled if allowed is None else self.filled & _bits(allowed[self.items])
+        offer_products(vectors, self.panels, self.longest, self.items, bits, *seen[:2], *heaps)
+
+    def vectors(self, items: np.ndarray) -> np.ndarray:
+        panel, lane = np.divmod(self.slots[items - self.start], PANEL)
+        return self.panels.reshape(len(self.longest), -1, PANEL)[panel, :, lane]
+
+    def scores(self, vectors: np.ndarray, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        step = PAIR_FLOATS // vectors.shape[1]
+        batches = [slice(first, first + step) for first in range(0, len(rows), step)]
+        return np.concatenate(
+            [np.einsum("ij,ij->i", vectors[rows[b]], self.vectors(items[b])) for b in batches]
+        )
+
+
+def _bits(mask: np.ndarray) -> np.ndarray:
+    return np.packbits(mask, bitorder="little").view("<u8")
+
+
+class WeightShelf(NamedTuple):
+    """`score = the item's prior + history · the item's weights`."""
+
+    start: int
+    weights: Stripe  # a row for each thing that a history may have, and a column for each item
+    priors: np.ndarray
+    order: np.ndarray  # the items that count even if no weight leads to them, by falling prior
+
+    @classmethod
+    def of(
+        cls, weights: Stripe, start: int, width: int, priors: np.ndarray | None = None
+    ) -> "WeightShelf":
+        """From a row of weights for each item. With no `priors`, items need a term to count."""
+        order, offsets = group(weights.columns, width)
+        turned = Stripe(offsets, pick(weights.rows(), order), pick(weights.values, order))
+        if priors is None:
+            return cls(start, turned, np.zeros(weights.height, np.float32), np.zeros(0, np.uint32))
+        return cls(start, turned, priors, np.argsort(-priors, kind="stable").astype(np.uint32))
+
+    def offer(
+        self, histories: Stripe, seen: Stripe, allowed: np.ndarray | None, heaps: Heaps
+    ) -> None:
+        mask = np.ones(len(self.priors), bool) if allowed is None else allowed[self.start :]
+        items = self.weights, self.start, self.priors, self.order, mask
+        offer_sums(histories, *items, *seen[:2], *heaps)
+
+    def scores(self, histories: Stripe, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return pair_sums(histories, self.weights, self.priors, rows, items - self.start)
