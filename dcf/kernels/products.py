@@ -7,7 +7,9 @@ from dcf.kernels.vector import dot, fma, gather, load, prefetch, store
 
 Array = np.ndarray
 Lanes = tuple[int, ...]
-LOOKAHEAD = np.uint64(16)  # entries; enough to hide the latency of main memory
+# Entries between asking for a row and using it: to hide the latency of main memory, or of the cache.
+LOOKAHEAD, CACHED_LOOKAHEAD = np.uint64(128), np.uint64(32)
+CACHED_FLOATS = 1 << 22
 
 
 @inlined
@@ -19,7 +21,8 @@ def span(offsets: Array, row: int) -> tuple[np.uint64, np.uint64]:
 @inlined
 def fetch(table: Array, columns: Array, entry: np.uint64, lanes: Lanes):  # type: ignore[no-untyped-def]
     """The table's row for one entry, while the row for a later one is on its way."""
-    prefetch(table, columns[min(entry + LOOKAHEAD, np.uint64(len(columns) - 1))], lanes)
+    ahead = CACHED_LOOKAHEAD if table.size < CACHED_FLOATS else LOOKAHEAD
+    prefetch(table, columns[min(entry + ahead, np.uint64(len(columns) - 1))], lanes)
     return gather(table, columns[entry], lanes)
 
 
