@@ -29,7 +29,7 @@ def bench() -> None:
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int]:
     words = text.split(",") if text else []
-    return [click.IntRange(1).convert(word, parameter, context) for word in words]
+    return [click.IntRange(1)(word, parameter, context) for word in words]
 
 
 @bench.command()
