@@ -66,7 +66,8 @@ def scaling(
 ) -> None:
     """Time sweeps on more workers (strong), on more data (data) and on more of both (weak)."""
     from dcf import store
-    from dcf.experiments.scaling import Scaling, plot
+    from dcf.experiments.plots import draw
+    from dcf.experiments.scaling import Scaling, panels
     from dcf.models import MODELS
     from dcf.store.locations import exists, write_text
 
@@ -86,7 +87,7 @@ def scaling(
     else:
         table([["scaling", *(name for name, *_ in COLUMNS), ""], *map(_cells, result["rows"])])
     try:
-        write_text(f"{folder}/scaling.svg", plot(result).decode())
+        write_text(f"{folder}/scaling.svg", draw(panels(result)).decode())
     except InputError as error:  # no matplotlib, which is no reason to fail a long run
         click.echo(error, err=True)
 

@@ -15,7 +15,7 @@ from dcf.engine import current, runtime
 from dcf.engine.scratch import Folder
 from dcf.engine.threads import core_count
 from dcf.errors import InputError
-from dcf.experiments.plots import Panel, draw
+from dcf.experiments.plots import Panel
 from dcf.experiments.synthetic import World
 
 logger = logging.getLogger("dcf")
@@ -189,9 +189,9 @@ def _ratio(row: dict[str, Any], first: dict[str, Any]) -> float:
     return float(mine / theirs)
 
 
-def plot(result: dict[str, Any]) -> bytes:
-    """The three series as an SVG, each beside what perfect scaling would give."""
-    panels = []
+def panels(result: dict[str, Any]) -> list[Panel]:
+    """The three series, each beside what perfect scaling would give."""
+    made = []
     for name in ("strong", "weak", "data"):
         rows = [row for row in result["rows"] if row["scaling"] == name]
         x = [row["ratings"] / 1e6 if name == "data" else row["workers"] for row in rows]
@@ -199,5 +199,5 @@ def plot(result: dict[str, Any]) -> bytes:
         ideal = [rate / row["efficiency"] for rate, row in zip(rates, rows, strict=True)]
         label = "million ratings" if name == "data" else "workers"
         lines = {"measured": (x, rates), "ideal": (x, ideal)}
-        panels.append(Panel(label, "million ratings a second", lines, title=f"{name} scaling"))
-    return draw(panels)
+        made.append(Panel(label, "million ratings a second", lines, title=f"{name} scaling"))
+    return made
