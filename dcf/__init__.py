@@ -12,16 +12,18 @@ if TYPE_CHECKING:
     from dcf.data import Ratings
     from dcf.describing import info
     from dcf.engine import runtime
-    from dcf.models import GWNMF, GWNMTF, IALS, MF, Bayes, Bias, Model, Popular, load
+    from dcf.models import GSLIM, GWNMF, GWNMTF, IALS, MF, SLIM, Bayes, Bias, Model, Popular, load
     from dcf.progress import quiet
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "GSLIM",
     "GWNMF",
     "GWNMTF",
     "IALS",
     "MF",
+    "SLIM",
     "Bayes",
     "Bias",
     "DcfError",

@@ -4,8 +4,9 @@ import numpy as np
 
 from dcf.data import Axis, Matrix
 from dcf.engine import Blocks, Stripe
+from dcf.engine.rows import no_entries
 from dcf.graphs.base import reciprocal
-from dcf.models.scoring import Scorer, firsts, no_entries
+from dcf.models.scoring import Scorer, firsts
 from dcf.models.shelves import VectorShelf, WeightShelf
 
 

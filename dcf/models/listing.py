@@ -14,8 +14,9 @@ from dcf.data import Axis
 from dcf.data.ids import Ids, encode
 from dcf.engine import Blocks, Each, current
 from dcf.engine.expression import evaluate
+from dcf.engine.rows import no_entries
 from dcf.errors import InputError
-from dcf.models.scoring import Fetch, Lists, Query, Scorer, Search, bands, no_entries
+from dcf.models.scoring import Fetch, Lists, Query, Scorer, Search, bands
 from dcf.tables.arrays import from_numpy, from_strings
 
 logger = logging.getLogger("dcf")

@@ -8,36 +8,13 @@ import numpy as np
 
 from dcf.data import Axis, Matrix
 from dcf.engine import Blocks, Each, Stripe, plan
+from dcf.engine.rows import no_entries, stacked, taken
 from dcf.kernels.topk import empty_heaps
 from dcf.models.shelves import VectorShelf
 
 BAND_ROWS = 1 << 18  # of results that a task holds at once
 RESULT_BYTES = 120  # that each of them takes on its way
 Fetch = Callable[[int], Any]  # from a block's number to the block
-
-
-def no_entries(height: int) -> Stripe:
-    return Stripe(np.zeros(height + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32))
-
-
-def stacked(parts: Sequence[Any]) -> Any:
-    """Arrays or stripes, one below the other."""
-    if not isinstance(parts[0], Stripe):
-        return np.concatenate(parts)
-    offsets = np.cumsum(np.concatenate([[0], *(part.counts() for part in parts)]))
-    return Stripe(offsets, *(np.concatenate([part[n] for part in parts]) for n in (1, 2)))
-
-
-def taken(block: Any, rows: np.ndarray) -> Any:
-    """Some rows of an array or a stripe."""
-    if not isinstance(block, Stripe):
-        return block[rows]
-    if len(rows) and (np.diff(rows) == 1).all():
-        return block.band(rows[0], rows[-1] + 1)
-    counts = block.offsets[rows + 1] - block.offsets[rows]
-    offsets = np.append(0, np.cumsum(counts))
-    entries = np.arange(offsets[-1]) + np.repeat(block.offsets[rows] - offsets[:-1], counts)
-    return Stripe(offsets, block.columns[entries], block.values[entries])
 
 
 def by_block(starts: np.ndarray, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcf.engine import Stripe, padded
+from dcf.engine.rows import taken
 from dcf.kernels.ranking import PANEL, offer_products, offer_sums, pair_sums
 from dcf.kernels.sorting import group, pick
 
@@ -85,3 +86,9 @@ class WeightShelf(NamedTuple):
 
     def scores(self, histories: Stripe, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         return pair_sums(histories, self.weights, self.priors, rows, items - self.start)
+
+    def weights_of(self, item: int, sources: np.ndarray) -> np.ndarray:
+        rows = taken(self.weights, sources.astype(np.int64))
+        found, weights = rows.columns == item - self.start, np.zeros(len(sources), np.float32)
+        weights[rows.rows()[found]] = rows.values[found]
+        return weights

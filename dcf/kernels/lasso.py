@@ -1,0 +1,186 @@
+"""Non-negative sparse regression from a Gram matrix.
+
+Each problem is `min ½ wᵀ (G + l2 I) w − (g − l1)ᵀ w` over `w ≥ 0`. A coordinate's slope is
+`g − l1 − (G w)`: how fast the objective falls as it grows, before the ridge is counted.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dcf.kernels.compiler import inlined, kernel
+from dcf.kernels.products import Array, span
+from dcf.kernels.topk import offer
+
+F32, U64 = np.float32, np.uint64
+MOST_PASSES = 500
+NEVER = F32(-1e30)  # the slope of an item's weight on itself
+
+
+@kernel
+def add_overlaps(items: Any, users: Any, start: int, out: Array) -> None:
+    """`out += items @ users`, for the block of users from position `start`."""
+    for row in range(len(out)):
+        first, stop = span(items.offsets, row)
+        for entry in range(first, stop):
+            user, value = np.int64(items.columns[entry]) - start, items.values[entry]
+            if 0 <= user < len(users.offsets) - 1:
+                begin, end = span(users.offsets, user)
+                for at in range(begin, end):
+                    out[U64(row), users.columns[at]] += value * users.values[at]
+
+
+@kernel
+def list_candidates(gram: Any, rows: Array, l1: float, most: int, out: Any) -> None:
+    """For some rows of a `Gram`, the items whose weight can be positive, and their slopes at 0.
+
+    A row with more than `most` lists every item, which makes its later work contiguous.
+    """
+    width, used, sparse = gram.dense.shape[1], U64(0), gram.sparse
+    for place, row in enumerate(rows):
+        own, slot, before = gram.start + row, gram.slots[row], used
+        if slot >= 0:
+            count = 0
+            for item in range(U64(width)):
+                out.columns[used + item] = item
+                out.values[used + item] = gram.dense[U64(slot), item] - F32(l1)
+                count += gram.dense[U64(slot), item] > F32(l1)
+            out.values[used + U64(own)] = NEVER
+            if count > most:
+                used += U64(width)
+            else:
+                for at in range(before, before + U64(width)):
+                    out.columns[used], out.values[used] = out.columns[at], out.values[at]
+                    used += U64(out.values[at] > 0)
+        first, stop = span(sparse.offsets, row)
+        for at in range(first, stop):
+            out.columns[used], out.values[used] = sparse.columns[at], sparse.values[at] - F32(l1)
+            used += U64(out.values[used] > 0 and sparse.columns[at] != own)
+        out.offsets[place + 1] = used
+
+
+@inlined
+def subtract(target: Array, source: Array, factor: np.float32) -> None:
+    for at in range(U64(len(target))):
+        target[at] -= factor * source[at]
+
+
+@kernel
+def subtract_rows(
+    gram: Any, picks: Any, wanted: Any, bases: Array, strides: Array, out: Array, marks: Array
+) -> None:
+    """For each problem and each of its `picks` i in this `Gram`, subtract `value × G[i, wanted]`.
+
+    The k-th pick's goes to `out` from `base + k × stride`. `marks` is scratch that holds zeros.
+    """
+    sparse = gram.sparse
+    for problem in range(len(bases)):
+        begin, end = span(wanted.offsets, problem)
+        items, is_marked = wanted.columns[begin:end], False
+        first, stop = span(picks.offsets, problem)
+        for pick in range(first, stop):
+            row, factor = np.int64(picks.columns[pick]) - gram.start, picks.values[pick]
+            if not 0 <= row < len(gram.slots):
+                continue
+            base = bases[problem] + np.int64(pick - first) * strides[problem]
+            target, slot = out[base : base + len(items)], gram.slots[row]
+            if slot >= 0 and len(items) == gram.dense.shape[1]:
+                subtract(target, gram.dense[slot], factor)
+            elif slot >= 0:
+                for at in range(U64(len(items))):
+                    target[at] -= factor * gram.dense[U64(slot), items[at]]
+            else:
+                if not is_marked:
+                    for at in range(U64(len(items))):
+                        marks[items[at]] = at + U64(1)
+                    is_marked = True
+                low, high = span(sparse.offsets, row)
+                for at in range(low, high):
+                    mark = U64(marks[sparse.columns[at]])
+                    if mark:
+                        target[mark - U64(1)] -= factor * sparse.values[at]
+        if is_marked:
+            for item in items:
+                marks[item] = 0
+
+
+@kernel
+def choose_working(
+    candidates: Any,
+    slopes: Array,
+    weights: Any,
+    squares: Array,
+    l2: float,
+    fewest: int,
+    most: int,
+    places: Array,
+    chosen: Array,
+    figures: Array,
+) -> None:
+    """Mark as `chosen` each problem's positive weights and the zeros with most to gain by moving.
+
+    `candidates.values` are the slopes at 0, and `squares` the diagonal of G. `places` gets each
+    weight's index among the candidates. `figures` gets each problem's objective, and the sum of
+    what single moves would gain.
+    """
+    scores, indices = np.empty(most, F32), np.empty(most, np.int32)
+    for problem in range(len(figures)):
+        begin, end = span(candidates.offsets, problem)
+        entry, stop = span(weights.offsets, problem)
+        count = int(np.int64(stop - entry))
+        crowded = count + fewest > most  # then positive weights compete for places too
+        size = most if crowded else min(max(fewest, count // 2), most - count)
+        heap, members = scores[:size].reshape(1, size), indices[:size].reshape(1, size)
+        heap[:], members[:] = 0, -1
+        objective, gains = 0.0, 0.0
+        for at in range(begin, end):
+            item, slope, weight = candidates.columns[at], slopes[at], F32(0)
+            if entry < stop and weights.columns[entry] == item:
+                weight, places[entry], chosen[at] = weights.values[entry], at, not crowded
+                entry += U64(1)
+                slope -= F32(l2) * weight
+                objective -= 0.5 * weight * (np.float64(candidates.values[at]) + slope)
+            elif slope <= 0:
+                continue
+            curvature = squares[item] + F32(l2)
+            move = max(slope / curvature, -weight)
+            gain = move * (slope - F32(0.5) * curvature * move)
+            gains += gain
+            if crowded or weight == 0:
+                offer(heap, members, 0, gain, np.int32(at - begin))
+        for member in indices[:size]:
+            if member >= 0:
+                chosen[begin + U64(member)] = True
+        figures[problem, 0], figures[problem, 1] = objective, gains
+
+
+@kernel
+def descend(
+    offsets: Array,
+    bases: Array,
+    grams: Array,
+    l2: float,
+    enough: Array,
+    slopes: Array,
+    weights: Array,
+) -> None:
+    """Coordinate descent on each problem, until a pass gains no more than `enough`.
+
+    A problem's `slopes` and `weights` lie between its `offsets`, and its G at its base in `grams`.
+    """
+    for problem in range(len(bases)):
+        begin, end = span(offsets, problem)
+        size, own = end - begin, slopes[begin:end]
+        for _ in range(MOST_PASSES):
+            gained = F32(0)
+            for at in range(size):
+                weight, base = weights[begin + at], U64(bases[problem]) + at * size
+                if weight == 0 and own[at] <= 0:
+                    continue
+                curvature = grams[base + at] + F32(l2)
+                move = max((own[at] - F32(l2) * weight) / max(curvature, F32(1e-30)), -weight)
+                weights[begin + at] = weight + move
+                gained += F32(0.5) * curvature * move * move
+                subtract(own, grams[base : base + size], move)
+            if gained <= enough[problem]:
+                break
