@@ -107,4 +107,59 @@ def _show_trials(results: dict[str, Any]) -> None:
     click.echo(f"best: {' '.join(flags)}")
 
 
-COMMANDS = [tune]
+@click.command()
+@click.argument("paper", type=click.Choice(["gwnmf", "gslim"]))
+@click.argument("data", nargs=-1)
+@options.output("DIR", "Gets report.html, tables.md, the figures and results.json.")
+@click.option("--quick", is_flag=True, help="One repeat of a small part, in about a minute.")
+@click.option(
+    "--only",
+    metavar="EXPERIMENT",
+    multiple=True,
+    help="gwnmf: table2, table3 or full. gslim: ml-100k or ml-1m.  [default: all with data]",
+)
+@click.option("--repeats", type=int, help="Repeats, or gslim's folds.  [default: the paper's]")
+@click.option("--share", "shares", type=int, multiple=True, help="gwnmf: a percentage to train on.")
+@click.option("--rank", "ranks", type=int, multiple=True, help="gwnmf: a rank to fit.")
+@resume
+@options.where
+@options.as_json
+def reproduce(paper: str, data: tuple[str, ...], output: str, as_json: bool, **values: Any) -> None:
+    """Run a paper's experiments. DATA is the data sets' folders or archives, as published."""
+    import dcf
+    from dcf.cli.workspace import running
+    from dcf.experiments.journal import check_writable
+
+    check_writable(output, "reproduction", values["resume"], values["overwrite"])
+    where = _take_where(values)
+    with running(output, writes=True, resume=values["resume"], **where):
+        results = dcf.reproduce(paper, data, output=output, **values)
+    if as_json:
+        show(results, as_json)
+        return
+    for section in results["sections"]:
+        if section["rows"]:
+            click.echo(f"{section['title']}\n{click.wrap_text(section['note'], 100)}\n")
+            table(section["rows"])
+            click.echo()
+    click.echo(f"See {output}/report.html")
+
+
+@click.command()
+@click.argument("source", metavar="MODEL|DIR|JSON")
+@options.output("PAGE", "The .html file to write.")
+@click.option("--test", metavar="RATINGS", multiple=True, help="Score the model on these.")
+@click.option("--items", metavar="FILE", help="Ids and titles, for example recommendations.")
+@options.reading
+@options.where
+def report(source: str, output: str, test: tuple[str, ...], **values: Any) -> None:
+    """Write one HTML page about a model, or the results of tune, reproduce or bench."""
+    import dcf
+    from dcf.cli.workspace import running
+
+    with running(source, writes=False, **_take_where(values)):
+        dcf.report(source, output, test=test or None, **values)
+    click.echo(output)
+
+
+COMMANDS = [tune, reproduce, report]

@@ -2,12 +2,13 @@
 
 import contextvars
 import io
+import logging
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -52,7 +53,7 @@ def run(fits: Iterable[Fit], count: int, ratings: int, journal: Journal) -> list
     results: dict[int, Result] = {}
     running: dict[Future[Result], tuple[int, Fit, int]] = {}
     lanes = _Lanes(engine)
-    with progress.stage("fit", count) as advance, lanes:
+    with progress.stage("fit", count) as advance, _without_repeats(), lanes:
 
         def record(number: int, fit: Fit, result: Result) -> None:
             if "error" not in result:
@@ -81,6 +82,23 @@ def run(fits: Iterable[Fit], count: int, ratings: int, journal: Journal) -> list
                     record(number, fit, lanes.alone(fit))
         make_room(0)
     return [results[number] for number in range(len(results))]
+
+
+@contextmanager
+def _without_repeats() -> Iterator[None]:
+    """Every fit has the same to say about its data, and once is enough."""
+    logger, said = logging.getLogger("dcf"), set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def _train(fit: Fit) -> Result:

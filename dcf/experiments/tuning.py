@@ -22,9 +22,8 @@ from dcf.settings import checked
 RATING_METRICS = ("rmse", "mae")
 RANKING_METRICS = (
     "ndcg", "precision", "recall", "map", "hit_rate", "coverage", "lenskit_ndcg",
-    "lenskit_ndcg_at_n", "popularity",
+    "lenskit_ndcg_at_n",
 )  # fmt: skip
-MINIMISED = (*RATING_METRICS, "popularity")
 
 
 @dataclass(repr=False)
@@ -122,7 +121,7 @@ def tune(
 
     done = fits.run(each_fit(), len(tried) * (folds or 1), len(data), journal)
     trials = [_trial(done[number :: len(tried)], metric) for number in range(len(tried))]
-    sign = 1 if metric in MINIMISED else -1
+    sign = 1 if metric in RATING_METRICS else -1
     order = sorted(
         range(len(trials)),
         key=lambda n: (True, 0) if trials[n]["error"] else (False, sign * trials[n]["score"]),

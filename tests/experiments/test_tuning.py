@@ -160,3 +160,10 @@ def test_command(command, frame, tmp_path):
     best = json.loads((tmp_path / "run/results.json").read_text())["best"]
     assert shown.splitlines()[-1] == f"best: --l2 {best['settings']['l2']}"
     assert f"{best['score']:.4f}" in shown.splitlines()[1]
+
+
+def test_ranking_measures_are_maximised(ratings):
+    train, test = ratings.split()
+    recalls = [model(l2=l2).fit(train).evaluate(test, top=5)["recall"] for l2 in GRID["l2"]]
+    assert len(set(recalls)) > 1
+    assert dcf.tune(model(), ratings, GRID, metric="recall", top=5).best_score == max(recalls)
