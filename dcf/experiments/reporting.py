@@ -236,7 +236,7 @@ def _benchmark(results: Mapping[str, Any]) -> Page:
     rows = [[_text(row[name]) for name in names] for row in results["rows"]]
     return f"Benchmark: {results['benchmark']}", [
         _facts("Settings", {name: results[name] for name in ("model", "data", "dcf")}),
-        Section("Throughput", panels=scaling.panels(results)),
+        Section("Throughput", panels=scaling.panels(dict(results))),
         Section("Measurements", rows=[[name.replace("_", " ") for name in names], *rows]),
     ]
 
