@@ -11,8 +11,8 @@ from benchmarks import harness
 RANK, SWEEPS = 32, 60
 
 
-def numpy_sweep(ratings: dcf.Ratings) -> float:
-    """Seconds for the terms of both sides by gather, `einsum` and SciPy's sparse products."""
+def numpy_sweep(ratings: dcf.Ratings, piece: int) -> float:
+    """Seconds for both sides by gathers of `piece` ratings, `einsum` and SciPy's products."""
     frame = ratings.to_frame()
     rows, columns = ratings.users.get_indexer(frame.user), ratings.items.get_indexer(frame.item)
     matrix = scipy.sparse.csr_array((frame.rating.to_numpy(), (rows, columns)))
@@ -22,8 +22,8 @@ def numpy_sweep(ratings: dcf.Ratings) -> float:
 
     def sweep() -> None:
         for side in ("users", "items"):
-            for start in range(0, len(rows), 1 << 13):  # in pieces that stay in the cache
-                part = slice(start, start + (1 << 13))
+            for start in range(0, len(rows), piece):
+                part = slice(start, start + piece)
                 gathered = users.take(rows[part], axis=0), items.take(columns[part], axis=0)
                 np.einsum("ij,ij->i", *gathered, out=fitted.data[part])
             if side == "users":
@@ -60,9 +60,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.only != "epinions":
         ratings = dcf.Ratings.read(arguments.inputs / "synth10m/train.txt")
-        baseline = numpy_sweep(ratings)
+        baseline, tuned = (numpy_sweep(ratings, piece) for piece in (len(ratings), 1 << 13))
         harness.header("synth10m, rank 32", "ms a sweep", "Times as fast")
         harness.row("NumPy and SciPy", 1000 * baseline, 1)
+        harness.row("the same, in pieces that fit the cache", 1000 * tuned, baseline / tuned)
         for name, where in [("two threads", {"threads": 2}), ("two workers", {"workers": 2})]:
             seconds = dcf_sweep(ratings, **where)
             harness.row(f"dcf, {name}", 1000 * seconds, baseline / seconds)

@@ -195,6 +195,8 @@ def local_cluster(workers: int, threads: int) -> Iterator[Client]:
                 worker_dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=0,  # the plan holds the budget; Dask would pause on mapped files
+                # Ctrl-C reaches the whole process group, and it is the client's to handle.
+                preload="import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)",
                 silence_logs=logging.CRITICAL,
             ) as cluster,
             Client(cluster, set_as_default=False) as client,

@@ -14,6 +14,7 @@ import numpy as np
 from dcf.errors import StoreError
 from dcf.store import filesystem, remove
 from dcf.store.locations import children, is_local
+from dcf.store.records import write_failures
 
 PREFIX = "dcf-scratch-"
 ALIGNMENT = 64
@@ -72,7 +73,7 @@ def spill(labelled: Iterable[tuple[Any, Any]], folder: str) -> list[tuple[Any, S
     url = f"{folder}/{uuid.uuid4().hex}"
     files, path = filesystem(url)
     spilled, offset = [], 0
-    with files.open(path, "wb") as file:
+    with write_failures(folder), files.open(path, "wb") as file:
         for label, value in labelled:
             buffers: list[pickle.PickleBuffer] = []
             header = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)

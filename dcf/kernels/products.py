@@ -7,7 +7,7 @@ from dcf.kernels.vector import dot, fma, gather, load, prefetch, store
 
 Array = np.ndarray
 Lanes = tuple[int, ...]
-# Entries between asking for a row and using it: to hide the latency of main memory, or of the cache.
+# Entries between asking for a row and using it, to hide the latency of memory or of the cache.
 LOOKAHEAD, CACHED_LOOKAHEAD = np.uint64(128), np.uint64(32)
 CACHED_FLOATS = 1 << 22
 

@@ -89,10 +89,10 @@ def dense_codes(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.n
     before = np.empty(len(words), np.uint32)
     distinct = np.empty(len(keys), np.int64)
     count = 0
-    for place, word in enumerate(words):
-        before[place] = count
+    for slot, word in enumerate(words):
+        before[slot] = count
         while word:
-            distinct[count] = low + 64 * place + _ones(~word & (word - U64(1)))
+            distinct[count] = low + 64 * slot + _ones(~word & (word - U64(1)))
             word &= word - U64(1)
             count += 1
     codes = np.empty(len(keys), np.uint32)

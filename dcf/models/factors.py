@@ -121,6 +121,11 @@ class FactorModel(Model):
         return da.concatenate([da.from_delayed(b, (h, width), np.float32) for b, h in blocks])
 
     @property
+    def offset(self) -> float:
+        """What a prediction adds to the factors' product: the mean rating, or a scale's shift."""
+        return float(self._fitted().state.get("offset", [0])[0])
+
+    @property
     def user_factors(self) -> Any:
         """A lazy Dask array with a row for each of `users`."""
         return self._factors("users", self._fitted().ratings.rows)

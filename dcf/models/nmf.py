@@ -20,6 +20,8 @@ from dcf.solvers.state import State
 
 EFFORT = conjugate.Effort(steps=1, non_negative=True)
 START_NOISE = 0.7  # relative; less leaves the first sweeps on a plateau, and more is slow to fade
+# Of a side's total strength. With less, S grows while U and V shrink, and their penalties fade.
+CORE_RIDGE = 0.3
 F32 = np.float32
 
 
@@ -108,7 +110,7 @@ class GWNMTF(GWNMF):
     """GWNMF with `U S Vᵀ` in place of `U Vᵀ`, and `S ≥ 0` (eq. 6.25). With no graph, WNMTF.
 
     `U` has `rank` columns and `V` has `item_rank`. `S` takes a multiplicative step under either
-    solver, and has the ridge `l2 ‖S‖²`.
+    solver, and has a ridge of its own.
     """
 
     name: ClassVar[str] = "gwnmtf"
@@ -146,7 +148,9 @@ class GWNMTF(GWNMF):
             multiplicative.core_terms, state["users"], items, core
         )
         observed, fitted, error = terms.sum()
-        ridge = self.l2 or 0.0
+        ratings, (l2, per_rating, _) = problem.ratings, self.penalty_settings("users")
+        strength = l2 * (len(ratings.rows) + len(ratings.columns)) / 2 + per_rating * len(ratings)
+        ridge = CORE_RIDGE * strength / self.width()
         state = {
             **state,
             "core": multiplicative.update_core(core, observed, fitted, ridge, self.paper),

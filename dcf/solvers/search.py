@@ -4,6 +4,7 @@ One model is trained on the ratings less a validation share. Then each open sett
 moved up or down while that helps, each trial continuing from the factors so far for a sweep or two.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,13 +35,15 @@ def choose(
     state: State,
     sweep: Callable[[Values, State, int], State],
     errors: Callable[[State], Blocks],
+    figure: Callable[[float], float] = math.sqrt,
 ) -> tuple[Values, float]:
-    """The best values found, starting from `values`, and their validation RMSE.
+    """The best values found, starting from `values`, and their validation figure.
 
     Args:
         steps: the factor by which a move changes each value.
         sweep: runs the sweep of the given number under some values.
-        errors: gives a state's squared errors on the validation ratings.
+        errors: gives a state's squared errors on the validation ratings, or other losses.
+        figure: turns the mean of those into the figure to show.
     """
 
     def attempt(values: Values, state: State, numbers: range) -> Trial:
@@ -52,7 +55,7 @@ def choose(
     later = range(FIRST_SWEEPS, FIRST_SWEEPS + TRIAL_SWEEPS)
     with stage("choose settings", len(values) + 1) as advance:
         best = attempt(values, state, range(FIRST_SWEEPS))
-        advance(validation=_rmse(best))
+        advance(validation=figure(_mean(best)))
         for name, step in steps.items():
             # Rivals start from the same factors, so that more training does not pass for a gain.
             start, best = best.state, attempt(best.values, best.state, later)
@@ -66,17 +69,17 @@ def choose(
                 del rival
                 if moves:
                     break
-            advance(validation=_rmse(best))
-    return best.values, _rmse(best)
+            advance(validation=figure(_mean(best)))
+    return best.values, figure(_mean(best))
 
 
 def _moments(values: np.ndarray) -> tuple[int, float, float]:
     return len(values), values.sum(dtype=float), np.square(values, dtype=float).sum()
 
 
-def _rmse(trial: Trial) -> float:
+def _mean(trial: Trial) -> float:
     count, total, _ = trial.errors.map(_moments).sum()
-    return float(np.sqrt(total / count))
+    return float(total / count)
 
 
 def _beats(rival: Trial, best: Trial) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from dcf.errors import StoreError
-from dcf.store.locations import is_local
-from dcf.store.records import write_group
+from dcf.store.locations import filesystem, is_local
+from dcf.store.records import group_json
 
 
 @cache
@@ -30,36 +30,39 @@ def _strict_store_type() -> type:
     return StrictStore
 
 
-def _open_store(url: str, read_only: bool) -> Any:
+def _open_store(url: str) -> Any:
     from zarr.storage import FsspecStore, LocalStore
 
     if is_local(url):
-        return LocalStore(url, read_only=read_only)
-    return FsspecStore.from_url(url, read_only=read_only)
+        return LocalStore(url, read_only=True)
+    return FsspecStore.from_url(url, read_only=True)
 
 
 def write_arrays(url: str, group: str, arrays: Mapping[str, np.ndarray]) -> None:
+    """Encode in memory and write in one batch: on its own zarr makes 21 requests for an array."""
     import zarr
     from zarr.codecs import BloscCodec, Crc32cCodec
 
-    write_group(f"{url}/{group}", {})
+    files, path = filesystem(f"{url}/{group}")
+    objects = {f"{path}/zarr.json": group_json({}).encode()}
     for name, array in arrays.items():
+        encoded: dict[str, Any] = {}
         zarr.create_array(
-            # Given a path, zarr would check every parent group, which costs more than the array.
-            _open_store(f"{url}/{group}/{name}", read_only=False),
+            encoded,
             data=array,
             chunks=tuple(max(size, 1) for size in array.shape),
             compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle"), Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
-            overwrite=True,  # a task runs again when its worker dies
         )
+        objects |= {f"{path}/{name}/{key}": data.to_bytes() for key, data in encoded.items()}
+    files.pipe(objects)
 
 
 def read_arrays(url: str, group: str, names: Iterable[str]) -> list[np.ndarray]:
     import zarr
 
-    store = _strict_store_type()(_open_store(url, read_only=True))
+    store = _strict_store_type()(_open_store(url))
     arrays = []
     for name in names:
         try:

@@ -45,9 +45,22 @@ def _checksum(content: Any) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
-def write_group(url: str, attributes: dict[str, Any]) -> None:
+def group_json(attributes: dict[str, Any]) -> str:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    write_text(f"{url}/zarr.json", json.dumps(group, indent=1, allow_nan=False))
+    return json.dumps(group, indent=1, allow_nan=False)
+
+
+def write_group(url: str, attributes: dict[str, Any]) -> None:
+    write_text(f"{url}/zarr.json", group_json(attributes))
+
+
+@contextmanager
+def write_failures(url: str) -> Iterator[None]:
+    """Say where a write failed: the system's "No space left on device" does not."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot write {url}: {error.strerror or error}") from None
 
 
 def _write_record(url: str, kind: str, generation: str | None, content: dict[str, Any]) -> None:
@@ -138,14 +151,15 @@ def writing(location: Location, kind: str, overwrite: bool) -> Iterator[Record]:
     check_writable(url, kind, overwrite)
     before = (_header(url) or {}).get("generation")
     record = Record(url, kind, f"data-{uuid.uuid4().hex[:12]}", {})
-    if before is None:
-        _write_record(url, kind, None, {})  # claims the folder, so that a rerun may clean it
     try:
-        write_group(f"{url}/{record.generation}", {})
-        yield record
-        if (_header(url) or {}).get("generation") != before:
-            raise StoreError(f"another run wrote {url} meanwhile; its output was kept")
-        _write_record(url, kind, record.generation, record.content)
+        with write_failures(url):
+            if before is None:
+                _write_record(url, kind, None, {})  # claims the folder for a rerun to clean
+            write_group(f"{url}/{record.generation}", {})
+            yield record
+            if (_header(url) or {}).get("generation") != before:
+                raise StoreError(f"another run wrote {url} meanwhile; its output was kept")
+            _write_record(url, kind, record.generation, record.content)
     finally:
         committed = (_header(url) or {}).get("generation")
         if committed != record.generation:
