@@ -41,7 +41,7 @@ def test_a_users_own_rule_and_graph_run_on_a_cluster_and_through_tune(examples, 
     with dcf.runtime(scheduler=client):
         assert model.fit(frame, user_graph=activity()).predict(frame).equals(expected)
         tuned = dcf.tune(model, frame, {"share": [0.01, 1.0]}, user_graph=activity())
-    assert tuned.best["share"] == 1.0
+    assert tuned.best_settings["share"] == 1.0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
