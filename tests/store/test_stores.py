@@ -30,7 +30,7 @@ def files(folder):
 def test_plain_zarr_reads_a_model(model, saved):
     root = zarr.open_group(saved, mode="r")
     generation = root[root.attrs["dcf"]["generation"]]
-    assert np.array_equal(generation["state/users/0/rows"][:], model.user_factors)
+    assert np.array_equal(generation["state/users/0/rows"][:], model.user_factors.compute())
     assert "by_row/0/columns" in dict(generation.members(max_depth=None))
 
 
