@@ -1,4 +1,4 @@
-"""What the Gibbs sampler needs besides least squares: normal noise, and a pass over residuals."""
+"""What the Gibbs sampler needs besides least squares: normal noise, and a few fused passes."""
 
 from functools import cache
 from statistics import NormalDist
@@ -8,7 +8,7 @@ import numpy as np
 from dcf.kernels.compiler import kernel
 from dcf.kernels.hashing import mix
 from dcf.kernels.products import Array, Lanes, fetch, span
-from dcf.kernels.vector import dot, fma, load, store
+from dcf.kernels.vector import dot, fma, full, load, store
 
 U64 = np.uint64
 BITS, PER_HASH = 12, 5  # a table of this many bits stays in the first-level cache
@@ -77,3 +77,38 @@ def targets(
     for entry, column in enumerate(columns):
         out[entry] = ((values[entry] - centre) * scale - biases[column]) * weights[column]
     return out
+
+
+@kernel
+def descend(
+    residuals: Array,
+    diagonals: Array,
+    solutions: Array,
+    directions: Array,
+    curves: Array,
+    product: Array,
+    numbers: Array,
+    new: tuple,
+    sums: Array,
+    lanes: Lanes,
+) -> None:
+    """A step of `dcf.solvers.regression.solve`, from the parts of one `Descent` to the next's.
+
+    `numbers` has a row each for the ridge, the turn and the length. `sums` gets the new scaled
+    residual's squares, with the diagonal and with the ridge as weights.
+    """
+    ridge, turn, length = load(numbers, 0, lanes), load(numbers, 1, lanes), load(numbers, 2, lanes)
+    size, squares = full(0, lanes), full(0, lanes)
+    for row in range(len(product)):
+        scaled, diagonal = load(residuals, row, lanes), load(diagonals, row, lanes)
+        direction = fma(turn, load(directions, row, lanes), scaled)
+        curved = fma(ridge, scaled, load(product, row, lanes)) / diagonal
+        curved = fma(turn, load(curves, row, lanes), curved)
+        scaled = scaled - length * curved
+        store(new[0], row, scaled)
+        store(new[1], row, fma(length, direction, load(solutions, row, lanes)))
+        store(new[2], row, direction)
+        store(new[3], row, curved)
+        size, squares = fma(scaled * scaled, diagonal, size), fma(scaled, scaled, squares)
+    store(sums, 0, size)
+    store(sums, 1, ridge * squares)

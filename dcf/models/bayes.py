@@ -28,6 +28,7 @@ DRAWS, BURN_IN = 180, 20
 # The coefficients start at zero. Precisions drawn before they have grown would keep them there.
 SETTLING_SWEEPS = 6
 WORKING_COPIES = 2  # of the state, for the rows and coefficients of a half-sweep's solver
+FEATURE_BYTES = 6  # an entry's part, in each copy of the state, of the side data kept by column
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -67,10 +68,12 @@ class Bayes(RatingModel):
         state, task = super().memory(ratings, graphs)
         tables = [graph.matrix for side in graphs for graph in side if graph.matrix is not None]
         features = 2 * sum(len(table.columns) for table in tables)
-        return WORKING_COPIES * (state + features * 4 * padded_width(self.rank + 1)), task
+        state += features * 4 * padded_width(self.rank + 1)
+        entries = len(ratings) + sum(map(len, tables))
+        return WORKING_COPIES * state + FEATURE_BYTES * entries, task
 
     def start(self, problem: Problem) -> State:
-        state = {"offset": np.array([problem.ratings.summary.mean]), "noise": np.ones(1)}
+        state: State = {"offset": np.array([problem.ratings.summary.mean]), "noise": np.ones(1)}
         random = np.random.default_rng(self.seed)
         for name, side in zip(NAMES, problem.sides, strict=True):
             state |= _stored(name, gibbs.start(side, self.rank + 1, random))
@@ -99,7 +102,7 @@ class Bayes(RatingModel):
         share = 1 / max(number + 1 - (self.max_iter - self.draws), 1)
         averages = averaging.added(
             [Average(state[name], state[f"squares_{name}"]) for name in NAMES],
-            [state[f"draw_{name}"].map(partial(_vectors, name), deviation) for name in NAMES],
+            [state[f"rows_{name}"].map(partial(_vectors, name), deviation) for name in NAMES],
             [side.counts for side in problem.sides],
             share,
             self.width(),
@@ -150,18 +153,11 @@ class Bayes(RatingModel):
 
 
 def _stored(name: str, chain: Chain) -> State:
-    return {
-        f"draw_{name}": chain.rows,
-        f"precisions_{name}": chain.precisions,
-        f"reliability_{name}": chain.reliability,
-        **{f"coefficients_{name}_{n}": blocks for n, blocks in enumerate(chain.coefficients)},
-    }
+    return {f"{part}_{name}": value for part, value in chain._asdict().items()}
 
 
 def _chain(state: State, name: str) -> Chain:
-    precisions = state[f"precisions_{name}"]
-    coefficients = [state[f"coefficients_{name}_{n}"] for n in range(len(precisions) - 1)]
-    return Chain(state[f"draw_{name}"], coefficients, precisions, state[f"reliability_{name}"])
+    return Chain(*(state[f"{part}_{name}"] for part in Chain._fields))
 
 
 def _vectors(name: str, rows: np.ndarray, deviation: float) -> np.ndarray:

@@ -5,23 +5,25 @@ the prior mean. Ratings are standardised, and a half-sweep measures each column 
 prior deviation, so that the rows' penalty is a plain ridge. docs/bayes.md has the equations.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from dcf.engine import Blocks, Stripe, Table
+from dcf.engine import Blocks, Stripe, Table, Whole
 from dcf.kernels.products import weighted_sum
 from dcf.kernels.sampling import add_errors, normal_entries, normal_rows, targets
 from dcf.kernels.vector import lanes_of
 from dcf.solvers import conjugate, regression
 from dcf.solvers.penalty import Penalty
 from dcf.solvers.problem import Side
-from dcf.solvers.regression import add_scaled, column_dots
+from dcf.solvers.regression import add_scaled, column_dots, crossed, features_of
 
 F32 = np.float32
 ROW_STEPS, COEFFICIENT_STEPS = 3, 5  # of conjugate gradient
 # The prior means of the precisions of a factor and of a bias: in a row, and in a coefficient.
-ROW_PRECISION, COEFFICIENT_PRECISION, ACTIVITY_PRECISION = (35.0, 10.0), (50.0, 200.0), 30.0
+ROW_PRECISION, COEFFICIENT_PRECISION = (35.0, 10.0), (50.0, 200.0)
+TREND_PRECISION = 30.0
 # A factor's prior weighs as much as this share of the rows. Without it, factors that the ratings
 # say little about grow until they fit the noise.
 PRIOR_SHARE = 0.1
@@ -32,7 +34,8 @@ class Chain(NamedTuple):
     """A side's present draw."""
 
     rows: Blocks  # the last column is the bias
-    coefficients: list[Blocks]  # of each source
+    coefficients: Blocks  # of the sparse features
+    trend: np.ndarray  # the coefficients of the two dense ones
     precisions: np.ndarray  # of each column: in the rows, and then in each source's coefficients
     reliability: Blocks  # a column: the factor by which each row's ratings are less noisy
 
@@ -44,19 +47,25 @@ class Rows(NamedTuple):
     own: np.ndarray
     prior: np.ndarray  # mean
     noise: np.ndarray  # a column: the precision of each row's ratings
+    # The share of a row's precision that comes from ratings. Coefficients that moved alone would be
+    # pinned by rows with few ratings, which only echo them, so rows follow by the remaining share.
+    informed: np.ndarray
 
 
 def usual_precisions(width: int, sources: int) -> np.ndarray:
-    pairs = [ROW_PRECISION, (ACTIVITY_PRECISION,) * 2, *[COEFFICIENT_PRECISION] * (sources - 1)]
+    pairs = [ROW_PRECISION, *[COEFFICIENT_PRECISION] * sources]
     return np.repeat(np.array(pairs, F32), [width - 1, 1], axis=1)
 
 
 def start(side: Side, width: int, random: np.random.Generator) -> Chain:
-    rows = side.axis.keys.map(normal_rows, width, _seed(random)).map(np.multiply, F32(0.05))
-    sources = regression.sources_of(side)
-    coefficients = [source.keys.map(filled, width, 0).persist() for source in sources]
-    reliability = side.axis.keys.map(filled, 1, 1).persist()
-    return Chain(rows.persist(), coefficients, usual_precisions(width, len(sources)), reliability)
+    features, keys = features_of(side), side.axis.keys
+    return Chain(
+        keys.map(normal_rows, width, _seeds(random)[0]).map(np.multiply, F32(0.05)).persist(),
+        features.keys.map(filled, width, 0).persist(),
+        np.zeros((2, width), F32),
+        usual_precisions(width, len(features.sizes)),
+        keys.map(filled, 1, 1).persist(),
+    )
 
 
 def draw(
@@ -73,49 +82,69 @@ def draw(
     `noise` is the precision of a rating once `standard`, a mean and a deviation, is taken out.
     Also returns each row's squared error, and the sums of squares that the precisions depend on.
     """
-    sources, unit = regression.sources_of(side), np.sqrt(chain.precisions[0])
+    features, unit = features_of(side), np.sqrt(chain.precisions[0])
     design, energy = opposite.rows.map(
         _design, opposite.reliability, other.counts, unit
     ).persist_pairs()
     table = other.axis.whole(design.pick(0))
     stripes = side.stripes.map(_targets, other.axis.whole(design.pick(1)), *standard)
-    prior = regression.fitted(sources, chain.coefficients).map(np.multiply, unit).persist()
-    own = chain.rows.map(np.multiply, unit)
-    rows = side.axis.keys.map(Rows, own, prior, chain.reliability.map(np.multiply, F32(noise)))
-
-    # Coefficients that moved alone would be pinned by the rows with few ratings, which only echo
-    # them. So each row moves along, by the share of its precision that comes from the prior.
     typical = (energy.sum() / len(side.ratings)).astype(F32)
-    weights = rows.map(_data_share, side.counts, typical).persist()
-    pull = stripes.map(_pull, table, rows, weights, _seed(random), _seed(random)).persist()
-    ridges = chain.precisions[1:] / chain.precisions[0]
-    slopes = [
-        source.transposed_times(pull).map(_slope, old, source.keys, unit, ridge, _seed(random))
-        for source, old, ridge in zip(sources, chain.coefficients, ridges, strict=True)
-    ]
-    steps, shift, gain = regression.solve(sources, weights, ridges, slopes, COEFFICIENT_STEPS)
-    # That took the columns to be independent. The true curvature sets the length of the step.
-    curvature = side.stripes.map(_curvature, table, rows, weights, shift).sum() + sum(
-        np.sum(ridge * step.map(column_dots, step).sum())
-        for step, ridge in zip(steps, ridges, strict=True)
-    )
-    length = F32(gain / max(curvature, 1e-30))
-    coefficients = [
-        step.map(add_scaled, length / unit, old).persist()
-        for step, old in zip(steps, chain.coefficients, strict=True)
-    ]
+    prior = features.times(chain.coefficients, chain.trend)
+    noises = chain.reliability.map(np.multiply, F32(noise))
+    rows = side.axis.keys.map(
+        _rows, chain.rows, prior, noises, side.counts, unit, typical
+    ).persist()
 
-    moved = rows.map(_moved, weights, shift, length)
-    drawn, spread = stripes.map(
-        _draw_rows, table, moved, unit, _seed(random), _seed(random)
+    chain, rows, sizes = _draw_coefficients(side, chain, rows, stripes, table, random)
+    drawn, spread = stripes.map(_draw_rows, table, rows, unit, *_seeds(random)).persist_pairs()
+    return chain._replace(rows=drawn.pick(0)), drawn.pick(1), np.vstack([spread.sum(), sizes.sum()])
+
+
+def _draw_coefficients(
+    side: Side,
+    chain: Chain,
+    rows: Blocks,
+    stripes: Blocks,
+    table: Whole,
+    random: np.random.Generator,
+) -> tuple[Chain, Blocks, Blocks]:
+    """The chain with new coefficients, the rows that followed, and each source's sum of squares."""
+    features, unit = features_of(side), np.sqrt(chain.precisions[0])
+    ridges = features.sources.map((chain.precisions[1:] / chain.precisions[0]).take, 0)
+    trend_ridge, seeds = TREND_PRECISION / chain.precisions[0], _seeds(random)
+    pull = stripes.map(_pull, table, rows, *_seeds(random)).persist()
+    slopes = features.transposed_times(pull).map(
+        _slope, chain.coefficients, features.keys, features.sources, unit, ridges, seeds[0]
+    )
+    trend_pull = features.activity.map(crossed, pull).sum()
+    trend_slope = _slope(trend_pull, chain.trend, np.arange(2), 0, unit, trend_ridge, seeds[1])
+    step, trend_step, gain = regression.solve(
+        features,
+        rows.map(attrgetter("informed")),
+        (ridges, trend_ridge),
+        (slopes, trend_slope),
+        COEFFICIENT_STEPS,
+    )
+
+    # That took the columns to be independent. The true curvature sets the length of the step.
+    step, ridged = step.map(_ridged, ridges).persist_pairs()
+    shift = features.times(step, trend_step)
+    shift, bend = shift.map(_curvature, side.stripes, table, rows).persist_pairs()
+    curvature = bend.sum() + ridged.sum() + _ridged(trend_step, trend_ridge)[1]
+    length = F32(gain / max(curvature, 1e-30))
+    coefficients, sizes = step.map(
+        _stepped, length / unit, chain.coefficients, features.sources, len(features.sizes)
     ).persist_pairs()
-    squares = [spread.sum(), *(each.map(column_dots, each).sum() for each in coefficients)]
-    chain = chain._replace(rows=drawn.pick(0), coefficients=coefficients)
-    return chain, drawn.pick(1), np.array(squares)
+    trend = add_scaled(trend_step, length / unit, chain.trend)
+    return (
+        chain._replace(coefficients=coefficients, trend=trend),
+        rows.map(_moved, shift, length),
+        sizes,
+    )
 
 
 def draw_precisions(side: Side, squares: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    sizes = np.array([[len(side.axis)], *([s.size] for s in regression.sources_of(side))])
+    sizes = np.array([len(side.axis), *features_of(side).sizes])[:, None]
     usual = usual_precisions(squares.shape[1], len(squares) - 1)
     is_factor = np.arange(squares.shape[1]) < squares.shape[1] - 1
     firmness = 1 + PRIOR_SHARE * is_factor * sizes / 2
@@ -127,13 +156,13 @@ def draw_noise(
 ) -> tuple[Blocks, float]:
     """Each row's reliability, and then the precision that all ratings share."""
     reliability, weighted = errors.map(
-        _reliability, side.counts, side.axis.keys, noise, _seed(random)
+        _reliability, side.counts, side.axis.keys, noise, _seeds(random)[0]
     ).persist_pairs()
     return reliability, random.gamma(1 + len(side.ratings) / 2) / (1 + weighted.sum() / 2)
 
 
-def _seed(random: np.random.Generator) -> int:
-    return int(random.integers(2**63))
+def _seeds(random: np.random.Generator) -> list[int]:
+    return random.integers(2**63, size=2).tolist()
 
 
 def filled(keys: np.ndarray, width: int, value: float) -> np.ndarray:
@@ -170,54 +199,71 @@ def _errors(stripe: Stripe, other: Table, own: np.ndarray) -> tuple[np.ndarray, 
     return slopes, squares
 
 
-def _data_share(rows: Rows, counts: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    precision = rows.noise * counts[:, None] * typical
-    return precision / (1 + precision)
+def _rows(
+    keys: np.ndarray,
+    own: np.ndarray,
+    prior: np.ndarray,
+    noise: np.ndarray,
+    counts: np.ndarray,
+    unit: np.ndarray,
+    typical: np.ndarray,
+) -> Rows:
+    precision = noise * counts[:, None] * typical
+    return Rows(keys, own * unit, prior * unit, noise, precision / (1 + precision))
 
 
-def _pull(stripe: Stripe, other: Table, rows: Rows, weights: np.ndarray, *seeds: int) -> np.ndarray:
+def _pull(stripe: Stripe, other: Table, rows: Rows, *seeds: int) -> np.ndarray:
     """The noisy slope of the log posterior as a row's prior mean moves and the row follows."""
     slopes, _ = _errors(_perturbed(stripe, rows, seeds[0]), other, rows.own)
     slopes *= rows.noise
-    slack = normal_rows(rows.keys, weights.shape[1], seeds[1]) + rows.own - rows.prior
-    return add_scaled(slack - slopes, weights, slopes)
+    slack = normal_rows(rows.keys, other.width, seeds[1]) + rows.own - rows.prior
+    return add_scaled(slack - slopes, rows.informed, slopes)
 
 
 def _slope(
     pull: np.ndarray,
     coefficients: np.ndarray,
     keys: np.ndarray,
+    source: int,
     unit: np.ndarray,
     ridge: np.ndarray,
     seed: int,
 ) -> np.ndarray:
-    noisy = add_scaled(normal_rows(keys, len(unit), seed), np.sqrt(ridge), pull)
+    noisy = add_scaled(normal_rows(keys, len(unit), seed ^ source), np.sqrt(ridge), pull)
     return add_scaled(coefficients, -ridge * unit, noisy)
 
 
-def _curvature(
-    stripe: Stripe, other: Table, rows: Rows, weights: np.ndarray, shift: np.ndarray
-) -> float:
-    behind = weights * shift
+def _ridged(step: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, float]:
+    return step, np.sum(ridge * column_dots(step, step))
+
+
+def _curvature(shift: np.ndarray, stripe: Stripe, other: Table, rows: Rows) -> tuple:
+    behind = rows.informed * shift
     _, squares = _errors(
         stripe._replace(values=np.zeros_like(stripe.values)), other, shift - behind
     )
-    return float(np.sum(squares * rows.noise[:, 0]) + column_dots(behind, behind).sum())
+    return shift, np.sum(squares * rows.noise[:, 0]) + column_dots(behind, behind).sum()
 
 
-def _moved(rows: Rows, weights: np.ndarray, shift: np.ndarray, length: float) -> Rows:
+def _stepped(
+    step: np.ndarray, length: np.ndarray, old: np.ndarray, source: int, sources: int
+) -> tuple:
+    new = add_scaled(step, length, old)
+    return new, np.outer(np.arange(sources) == source, column_dots(new, new))
+
+
+def _moved(rows: Rows, shift: np.ndarray, length: float) -> Rows:
     shift = shift * length
-    return rows._replace(own=add_scaled(1 - weights, shift, rows.own), prior=rows.prior + shift)
+    own = add_scaled(1 - rows.informed, shift, rows.own)
+    return rows._replace(own=own, prior=rows.prior + shift)
 
 
 def _draw_rows(stripe: Stripe, other: Table, rows: Rows, unit: np.ndarray, *seeds: int) -> tuple:
     variance, nothing = 1 / rows.noise, np.zeros(len(rows.keys), F32)
     towards = (normal_rows(rows.keys, len(unit), seeds[1]) + rows.prior) * variance
     penalty = Penalty(variance[:, 0], nothing, np.zeros((1, len(unit)), F32), towards, nothing, 0.0)
-    perturbed = _perturbed(stripe, rows, seeds[0])
-    own, _ = conjugate.update(
-        perturbed, rows.own, other, penalty, False, conjugate.Effort(ROW_STEPS)
-    )
+    perturbed, effort = _perturbed(stripe, rows, seeds[0]), conjugate.Effort(ROW_STEPS)
+    own, _ = conjugate.update(perturbed, rows.own, other, penalty, False, effort)
     apart = own - rows.prior
     return (own / unit, _errors(stripe, other, own)[1]), column_dots(apart, apart) / unit**2
 

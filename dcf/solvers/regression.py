@@ -1,161 +1,180 @@
-"""Side data as features of a side's rows, and ridge regression on them."""
+"""Side data as sparse features of a side's rows, and ridge regression on them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dcf.data import Axis, Matrix
-from dcf.engine import Blocks, Stripe, Table, Total, Whole
+from dcf.engine import Blocks, Stripe, Table, Whole, padded
 from dcf.graphs import Graph, product
 from dcf.graphs.base import reciprocal
 from dcf.graphs.links import Edges, Trust
+from dcf.kernels.sampling import descend
+from dcf.kernels.vector import lanes_of
 from dcf.solvers.problem import Side
 
 F32 = np.float32
-FEW_FEATURES = 5  # a row with n features gets the length √(n / (n + this))
+FEW_FEATURES = 5  # a row with n features from one source gets the length √(n / (n + this))
 
 
 @dataclass(frozen=True)
-class Sparse:
-    """The features `F = diag(scale) X`, with a coefficient for each column of X."""
+class Features:
+    """The matrix F, whose columns come from several sources in turn. No block spans two."""
 
     rows: Axis
-    columns: Axis
     by_row: Blocks
     by_column: Blocks
-    scale: Blocks
+    keys: Blocks  # of the columns' ids
+    starts: np.ndarray  # of the columns' blocks
+    sources: Blocks  # the source's number, for each of those blocks
+    sizes: list[int]  # the columns of each source
+    activity: Blocks  # two dense columns more: 1, and the centred logarithm of the row's count
 
-    @classmethod
-    def of(cls, matrix: Matrix, binary: bool = False) -> "Sparse":
-        both = [matrix.by_row.blocks, matrix.by_column.blocks]
-        by_row, by_column = [stripes.map(_pattern) for stripes in both] if binary else both
-        scale = by_row.map(_scale).keep().hold(4 * len(matrix.rows))
-        return cls(matrix.rows, matrix.columns, by_row, by_column, scale)
+    def times(self, coefficients: Blocks, trend: np.ndarray) -> Blocks:
+        """`F B`, where `trend` has the rows of B that belong to the dense columns."""
+        sparse = product(self.by_row, Whole(coefficients, self.starts))
+        return sparse.map(_with_trend, self.activity, trend)
 
-    @property
-    def keys(self) -> Blocks:
-        return self.columns.keys
-
-    @property
-    def size(self) -> int:
-        return len(self.columns)
-
-    def times(self, coefficients: Blocks) -> Blocks:
-        return product(self.by_row, self.columns.whole(coefficients)).map(np.multiply, self.scale)
-
-    def transposed_times(self, rows: Blocks, squared: bool = False) -> Blocks:
-        """`Fᵀ rows`, or the same with each entry of F squared."""
-        scale = self.scale.map(np.square) if squared else self.scale
-        stripes = self.by_column.map(_squared) if squared else self.by_column
-        return product(stripes, self.rows.whole(rows.map(np.multiply, scale)))
+    def transposed_times(self, rows: Blocks) -> Blocks:
+        """`Fᵀ rows` for the sparse columns."""
+        return product(self.by_column, self.rows.whole(rows))
 
 
-@dataclass(frozen=True)
-class Activity:
-    """Two features that every row has: a constant, and the centred logarithm of its count."""
-
-    features: Blocks
-    size = 2
-
-    @classmethod
-    def of(cls, side: Side) -> "Activity":
-        logs = side.counts.map(np.log1p)
-        mean = logs.map(np.sum, None, float).sum() / len(side.axis)
-        return cls(logs.map(_with_constant, mean).keep().hold(8 * len(side.axis)))
-
-    @property
-    def keys(self) -> Blocks:
-        return Blocks.of([np.arange(self.size)])
-
-    def times(self, coefficients: Blocks) -> Blocks:
-        return self.features.map(_combined, Whole(coefficients, np.array([0, self.size])))
-
-    def transposed_times(self, rows: Blocks, squared: bool = False) -> Blocks:
-        features = self.features.map(np.square) if squared else self.features
-        parts = features.map(np.transpose).map(np.matmul, rows).persist()
-        return self.keys.map(lambda _, total: total, Total(parts))
+_features: WeakKeyDictionary[Side, Features] = WeakKeyDictionary()
 
 
-Source = Sparse | Activity
-_sources: WeakKeyDictionary[Side, list[Source]] = WeakKeyDictionary()
-
-
-def sources_of(side: Side) -> list[Source]:
-    """A side's activity, who rated what, and its graphs' own data. They are built once."""
-    if side not in _sources:
-        tables = [matrix for graph in side.graphs for matrix in _tables(graph, side.axis)]
-        rated = Sparse.of(side.ratings, binary=True)
-        _sources[side] = [Activity.of(side), rated, *map(Sparse.of, tables)]
-    return _sources[side]
+def features_of(side: Side) -> Features:
+    """Who rated what, and then the data of the side's graphs. They are built once."""
+    if side not in _features:
+        tables = [table for graph in side.graphs for table in _tables(graph, side.axis)]
+        _features[side] = _stacked(side, [side.ratings, *tables])
+    return _features[side]
 
 
 def _tables(graph: Graph, axis: Axis) -> list[Matrix]:
     if graph.matrix is None:  # it is made from the ratings, which are a source already
         return []
     if isinstance(graph, Trust):
-        links = graph.matrix.on(axis, axis).held()
+        links = graph.matrix.on(axis, axis)
         return [links, links.transposed()]
     if isinstance(graph, Edges):
-        return [graph.matrix.overlaid(graph.matrix.transposed()).on(axis, axis).held()]
-    return [graph.matrix.on(axis, graph.matrix.columns).held()]
+        return [graph.matrix.overlaid(graph.matrix.transposed()).on(axis, axis)]
+    return [graph.matrix.on(axis, graph.matrix.columns)]
 
 
-def fitted(sources: Sequence[Source], coefficients: Sequence[Blocks]) -> Blocks:
-    """`Σ F B` over the sources, lazily."""
-    first, *others = (s.times(c) for s, c in zip(sources, coefficients, strict=True))
-    return first.map(lambda first, *others: sum(others, first), *others)
+def _stacked(side: Side, tables: list[Matrix]) -> Features:
+    by_row, by_column = [], []
+    for table in tables:
+        rows, columns = table.by_row.blocks, table.by_column.blocks
+        if table is side.ratings:
+            rows, columns = rows.map(_pattern), columns.map(_pattern)
+        scale = rows.map(_scale).keep()
+        by_row.append(rows.map(_scaled_rows, scale))
+        by_column.append(columns.map(_scaled_columns, side.axis.whole(scale)))
+    axes = [table.columns for table in tables]
+    sizes = [len(axis) for axis in axes]
+    nbytes = 8 * (sum(map(len, tables)) + max(sum(sizes), len(side.axis)))
+    typical = side.counts.map(np.log1p).map(np.sum, None, float).sum() / len(side.axis)
+    return Features(
+        side.axis,
+        Blocks.of([sizes] * len(side.stripes)).map(_side_by_side, *by_row).hold(nbytes),
+        reduce(add, by_column).hold(nbytes),
+        reduce(add, (axis.keys for axis in axes)).hold(8 * sum(sizes)),
+        np.cumsum([0, *(height for axis in axes for height in axis.heights)]),
+        Blocks.of([number for number, axis in enumerate(axes) for _ in axis.heights]),
+        sizes,
+        side.counts.map(_activity, typical).hold(8 * len(side.axis)),
+    )
+
+
+def _pattern(stripe: Stripe) -> Stripe:
+    return stripe._replace(values=np.ones_like(stripe.values))
+
+
+def _scale(stripe: Stripe) -> np.ndarray:
+    squares = np.bincount(stripe.rows(), np.square(stripe.values, dtype=float), stripe.height)
+    return reciprocal(np.sqrt(squares * (1 + FEW_FEATURES / stripe.counts().clip(1))))
+
+
+def _scaled_rows(stripe: Stripe, scale: np.ndarray) -> Stripe:
+    return stripe._replace(values=stripe.values * np.repeat(scale, stripe.counts()))
+
+
+def _scaled_columns(stripe: Stripe, scale: Table) -> Stripe:
+    return stripe._replace(values=stripe.values * scale.take(stripe.columns))
+
+
+def _side_by_side(sizes: list[int], *stripes: Stripe) -> Stripe:
+    if len(stripes) == 1:
+        return stripes[0]
+    order = np.argsort(np.concatenate([stripe.rows() for stripe in stripes]), kind="stable")
+    columns = [stripe.columns + sum(sizes[:number]) for number, stripe in enumerate(stripes)]
+    offsets, _, values = zip(*stripes, strict=True)
+    return Stripe(
+        reduce(add, offsets), np.concatenate(columns)[order], np.concatenate(values)[order]
+    )
+
+
+def _activity(counts: np.ndarray, typical: float) -> np.ndarray:
+    return np.column_stack([np.ones_like(counts), np.log1p(counts) - F32(typical)])
+
+
+def _with_trend(fitted: np.ndarray, activity: np.ndarray, trend: np.ndarray) -> np.ndarray:
+    total = activity @ trend
+    total += fitted
+    return total
+
+
+class Descent(NamedTuple):
+    """A block of the state of conjugate gradient."""
+
+    scaled: np.ndarray  # the residual over the diagonal
+    diagonal: np.ndarray
+    solution: np.ndarray
+    direction: np.ndarray
+    curved: np.ndarray  # the matrix times the direction, over the diagonal
 
 
 def solve(
-    sources: Sequence[Source],
+    features: Features,
     weights: Blocks,
-    ridges: np.ndarray,
-    targets: Sequence[Blocks],
+    ridges: tuple[Blocks, np.ndarray],
+    targets: tuple[Blocks, np.ndarray],
     steps: int,
-) -> tuple[list[Blocks], Blocks, float]:
+) -> tuple[Blocks, np.ndarray, float]:
     """Approach the B with `(Fᵀ diag(weights) F + ridge) B = targets`, each column on its own.
 
-    This is conjugate gradient from zero, preconditioned by the diagonal. `ridges` has a row for
-    each source. Returns B for each source, `F B`, and the inner product of B with the targets.
+    This is conjugate gradient from zero, preconditioned by the diagonal, in the form that needs
+    one sum a step. Pairs have the part for the sparse features, and then that for the dense ones.
+    Returns those parts of B, and its inner product with the targets.
     """
-    begun = [
-        target.map(_begin, source.transposed_times(weights, True), ridge).persist_pairs()
-        for source, target, ridge in zip(sources, targets, ridges, strict=True)
-    ]
-    diagonals, residuals = ([block.pick(part) for block, _ in begun] for part in (0, 1))
-    size, turn, gain = sum(size.sum() for _, size in begun), F32(0), 0.0
-    directions: list[Any] = [F32(0)] * len(sources)
-    solutions, fit = list(directions), directions[0]
+    diagonal = product(features.by_column.map(_squared), features.rows.whole(weights))
+    descent, sums = targets[0].map(_begin, diagonal, ridges[0]).persist_pairs()
+    dense_diagonal = features.activity.map(np.square).map(crossed, weights).sum()
+    dense, dense_sums = _begin(targets[1], dense_diagonal, ridges[1])
+    before, curvature, gain = np.inf, 0.0, 0.0
     for step in range(steps):
-        turned = [
-            residual.map(_turn, diagonal, direction, turn).persist_pairs()
-            for residual, diagonal, direction in zip(residuals, diagonals, directions, strict=True)
-        ]
-        directions = [direction for direction, _ in turned]
-        moved, bend = fitted(sources, directions).map(_bend, weights).persist_pairs()
-        ridged = sum(ridge * part.sum() for ridge, (_, part) in zip(ridges, turned, strict=True))
-        length = _ratio(size, bend.sum() + ridged)
+        moved = features.times(descent.pick(0), dense.scaled)
+        weighted, parts = moved.map(_weighted, weights, features.activity).persist_pairs()
+        (size, ridged), (bend, dense_curved) = sums.sum() + dense_sums, parts.sum()
+        turn = _ratio(size, before)
+        before, curvature = size, bend + ridged - turn**2 * curvature
+        length = _ratio(size, curvature)
         gain += float(np.sum(length * size))
-        fit = moved.map(add_scaled, length, fit).persist()
-        solutions = [
-            direction.map(add_scaled, length, solution).persist()
-            for direction, solution in zip(directions, solutions, strict=True)
-        ]
+        dense, dense_sums = _descend(dense, dense_curved, ridges[1], turn, length)
         if step + 1 < steps:
-            weighted = moved.map(np.multiply, weights)
-            descended = [
-                source.transposed_times(weighted).map(_descend, *rest, length).persist_pairs()
-                for source, *rest in zip(
-                    sources, ridges, directions, residuals, diagonals, strict=True
-                )
-            ]
-            residuals = [residual for residual, _ in descended]
-            size, before = sum(size.sum() for _, size in descended), size
-            turn = _ratio(size, before)
-    return solutions, fit, gain
+            curved = features.transposed_times(weighted)
+            descent, sums = descent.map(_descend, curved, ridges[0], turn, length).persist_pairs()
+    return descent.map(_last_step, turn, length), dense.solution, gain
+
+
+def crossed(activity: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A block's part of `Fᵀ rows` for the dense features."""
+    return activity.T @ rows
 
 
 def column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -168,52 +187,31 @@ def add_scaled(rows: np.ndarray, scale: Any, base: Any) -> np.ndarray:
     return total
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return (above / np.maximum(below, 1e-30)).astype(F32)
-
-
-def _begin(target: np.ndarray, diagonal: np.ndarray, ridge: np.ndarray) -> tuple:
-    diagonal = diagonal + ridge
-    return (diagonal, target), column_dots(target, target / diagonal)
-
-
-def _turn(residual: np.ndarray, diagonal: np.ndarray, direction: Any, turn: Any) -> tuple:
-    direction = residual / diagonal + turn * direction
-    return direction, column_dots(direction, direction)
-
-
-def _bend(moved: np.ndarray, weights: np.ndarray) -> tuple:
-    return moved, column_dots(moved, moved * weights)
-
-
-def _descend(
-    curved: np.ndarray,
-    ridge: np.ndarray,
-    direction: np.ndarray,
-    residual: np.ndarray,
-    diagonal: np.ndarray,
-    length: np.ndarray,
-) -> tuple:
-    residual = add_scaled(add_scaled(direction, ridge, curved), -length, residual)
-    return residual, column_dots(residual, residual / diagonal)
-
-
-def _pattern(stripe: Stripe) -> Stripe:
-    return stripe._replace(values=np.ones_like(stripe.values))
+def _ratio(above: np.ndarray, below: Any) -> np.ndarray:
+    return np.divide(above, below, out=np.zeros_like(above), where=below > 1e-30).astype(F32)
 
 
 def _squared(stripe: Stripe) -> Stripe:
     return stripe._replace(values=np.square(stripe.values))
 
 
-def _scale(stripe: Stripe) -> np.ndarray:
-    squares = np.bincount(stripe.rows(), np.square(stripe.values, dtype=float), stripe.height)
-    return reciprocal(np.sqrt(squares * (1 + FEW_FEATURES / stripe.counts().clip(1))))[:, None]
+def _begin(target: np.ndarray, diagonal: np.ndarray, ridge: np.ndarray) -> tuple:
+    diagonal = diagonal + ridge
+    scaled, zeros = target / diagonal, np.zeros_like(target)
+    sums = np.array([column_dots(scaled, target), ridge * column_dots(scaled, scaled)])
+    return Descent(scaled, diagonal, zeros, zeros, zeros), sums
 
 
-def _with_constant(logs: np.ndarray, mean: float) -> np.ndarray:
-    return np.column_stack([np.ones_like(logs), logs - F32(mean)])
+def _weighted(moved: np.ndarray, weights: np.ndarray, activity: np.ndarray) -> tuple:
+    weighted = moved * weights
+    return weighted, (column_dots(moved, weighted), crossed(activity, weighted))
 
 
-def _combined(features: np.ndarray, coefficients: Table) -> np.ndarray:
-    return features @ coefficients.take(np.arange(features.shape[1]))
+def _descend(old: Descent, curved: np.ndarray, *numbers: np.ndarray) -> tuple:
+    new, sums = tuple(np.empty_like(curved) for _ in range(4)), np.empty((2, curved.shape[1]), F32)
+    descend(*old, curved, np.array(numbers), new, sums, lanes_of(padded(sums)))
+    return Descent(new[0], old.diagonal, *new[1:]), sums.astype(float)
+
+
+def _last_step(old: Descent, turn: np.ndarray, length: np.ndarray) -> np.ndarray:
+    return add_scaled(add_scaled(old.direction, turn, old.scaled), length, old.solution)
