@@ -24,7 +24,7 @@ from dcf.solvers.state import State
 
 F32 = np.float32
 RANK = 31  # with the bias, a row is two vectors of 16
-DRAWS, BURN_IN = 180, 20
+DRAWS, BURN_IN = 130, 20
 # The coefficients start at zero. Precisions drawn before they have grown would keep them there.
 SETTLING_SWEEPS = 6
 WORKING_COPIES = 2  # of the state, for the rows and coefficients of a half-sweep's solver
