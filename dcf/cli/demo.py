@@ -29,6 +29,8 @@ def demo(**where: Any) -> None:
         show_errors("gwnmf, trust", model.evaluate(test))
         click.echo("\nSome predictions:")
         model.predict([(0, item) for item in range(5)], output="-")
+        click.echo("\nThe best unseen items for two users:")
+        model.recommend([0, 1], top=3, output="-")
 
 
 COMMANDS = [demo]

@@ -65,13 +65,27 @@ def subtract(target: Array, source: Array, factor: np.float32) -> None:
         target[at] -= factor * source[at]
 
 
+@inlined
+def _gather(target: Array, source: Array, items: Array) -> None:
+    """Four at a time, because a CPU's own gather instruction is often slower than plain loads."""
+    at, size = U64(0), U64(len(items))
+    while at + U64(4) <= size:
+        a, b = source[items[at]], source[items[at + U64(1)]]
+        c, d = source[items[at + U64(2)]], source[items[at + U64(3)]]
+        target[at], target[at + U64(1)], target[at + U64(2)], target[at + U64(3)] = a, b, c, d
+        at += U64(4)
+    for rest in range(at, size):
+        target[rest] = source[items[rest]]
+
+
 @kernel
 def subtract_rows(
-    gram: Any, picks: Any, wanted: Any, bases: Array, strides: Array, out: Array, marks: Array
+    gram: Any, picks: Any, wanted: Any, bases: Array, stacked: bool, out: Array, marks: Array
 ) -> None:
     """For each problem and each of its `picks` i in this `Gram`, subtract `value × G[i, wanted]`.
 
-    The k-th pick's goes to `out` from `base + k × stride`. `marks` is scratch that holds zeros.
+    That goes to `out` from the problem's base. With `stacked`, each `G[i, wanted]` is instead
+    written there as it is, one after another. `marks` is scratch that holds zeros.
     """
     sparse = gram.sparse
     for problem in range(len(bases)):
@@ -82,14 +96,18 @@ def subtract_rows(
             row, factor = np.int64(picks.columns[pick]) - gram.start, picks.values[pick]
             if not 0 <= row < len(gram.slots):
                 continue
-            base = bases[problem] + np.int64(pick - first) * strides[problem]
+            base = bases[problem] + np.int64(pick - first) * len(items) * stacked
             target, slot = out[base : base + len(items)], gram.slots[row]
-            if slot >= 0 and len(items) == gram.dense.shape[1]:
+            if slot >= 0 and stacked:
+                _gather(target, gram.dense[slot], items)
+            elif slot >= 0 and len(items) == gram.dense.shape[1]:
                 subtract(target, gram.dense[slot], factor)
             elif slot >= 0:
                 for at in range(U64(len(items))):
                     target[at] -= factor * gram.dense[U64(slot), items[at]]
             else:
+                if stacked:
+                    target[:], factor = 0, F32(-1)
                 if not is_marked:
                     for at in range(U64(len(items))):
                         marks[items[at]] = at + U64(1)
@@ -111,7 +129,8 @@ def choose_working(
     weights: Any,
     squares: Array,
     l2: float,
-    fewest: int,
+    first: int,
+    added: int,
     most: int,
     places: Array,
     chosen: Array,
@@ -128,8 +147,8 @@ def choose_working(
         begin, end = span(candidates.offsets, problem)
         entry, stop = span(weights.offsets, problem)
         count = int(np.int64(stop - entry))
-        crowded = count + fewest > most  # then positive weights compete for places too
-        size = most if crowded else min(max(fewest, count // 2), most - count)
+        crowded = count + added // 4 > most  # then positive weights compete for places too
+        size = most if crowded else min(added if count else first, most - count)
         heap, members = scores[:size].reshape(1, size), indices[:size].reshape(1, size)
         heap[:], members[:] = 0, -1
         objective, gains = 0.0, 0.0

@@ -54,14 +54,14 @@ class TunedRanker(Ranker):
         )
         train, held_out = splits.divide(ratings, masks)
         problem = problem.on(train)
-        best, root = search.choose(
+        return search.choose(
             {name: getattr(self, name) for name in steps},
             steps,
             self.start(problem),
             lambda values, *where: replace(self, **values).sweep(problem, *where)[0],
             lambda state: self._ndcg(problem, state, held_out).map(_shortfall),
+            figure=_shortfall,
         )
-        return best, 1 - root**2
 
 
 def _of_some_users(mask: np.ndarray, stripe: Stripe, draws: np.ndarray, share: float) -> np.ndarray:
@@ -76,5 +76,5 @@ def _sum_and_count(values: np.ndarray) -> tuple[float, int]:
     return values.sum(), len(values)
 
 
-def _shortfall(ndcg: np.ndarray) -> np.ndarray:
+def _shortfall(ndcg: Any) -> Any:
     return 1 - ndcg

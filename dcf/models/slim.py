@@ -22,7 +22,7 @@ from dcf.solvers.problem import Graphs, Problem
 from dcf.solvers.state import State
 
 TASK_BYTES = 20 * gram.PIECE_FLOATS + 24 * lasso.BATCH_FLOATS
-PRECISION_SHARE, FINEST = 0.1, 1e-12  # of `tol`, for each item; and the limit of float32
+FINEST = 1e-12  # the least `tol` that float32 slopes can meet
 TIE_BREAK = 1e-12  # times its count is added to an item's score, so that ties go to the popular
 
 # The Gram matrix of each run in progress, and the part of it that has the candidates.
@@ -83,7 +83,7 @@ class SLIM(TunedRanker):
         status = state["status"]
         if state["l2"][0] != self.l2:  # the search has moved it
             status = status.map(len).map(_unsettled)
-        precision = max(PRECISION_SHARE * (self.tol or 0), FINEST)
+        precision = max(self.tol or 0, FINEST)
         penalties = lasso.Penalties(self.l1, self.l2, precision, self._is_signed(problem))
         fold = Each(pieces), starts, problem.items.axis.whole(diagonal)
         pairs = own.map(lasso.improve, state["weights"], status, *fold, penalties).persist()

@@ -7,7 +7,7 @@ and that matrix are folds over the pieces, so a task holds one of those at a tim
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from dcf.engine.rows import stacked, taken
 from dcf.kernels.lasso import choose_working, descend, list_candidates, subtract_rows
 from dcf.solvers.gram import Gram
 
-FEWEST_ADDED, MOST_WORKING = 96, 1024
+FIRST_WORKING, MOST_ADDED, MOST_WORKING = 128, 192, 1536
 BATCH_FLOATS = 1 << 21
 # A round need only remove this share of what there is to gain: its working set is still changing.
-ROUND_SHARE = 1e-3
+ROUND_SHARE = 1e-4
 F32 = np.float32
 
 
@@ -34,7 +34,7 @@ class Fold(NamedTuple):
     pieces: Callable[[int], Gram]
     starts: np.ndarray
 
-    def subtract(self, picks: Stripe, wanted: Stripe, *where: np.ndarray) -> None:
+    def subtract(self, picks: Stripe, wanted: Stripe, *where: Any) -> None:
         marks = np.zeros(self.starts[-1], np.uint32)
         needed = np.diff(np.searchsorted(np.sort(picks.columns), self.starts))
         for number in np.flatnonzero(needed).tolist():
@@ -101,11 +101,11 @@ def _round(
     l1, l2, precision, signed = penalties
     candidates = _candidates(own, rows, l1, -1 if signed else len(squares) // 6)
     slopes, bases = candidates.values.copy(), candidates.offsets[:-1]
-    fold.subtract(weights, candidates, bases, np.zeros_like(bases), slopes)
+    fold.subtract(weights, candidates, bases, False, slopes)
 
     places, chosen = np.empty(len(weights.values), np.int64), np.zeros(len(slopes), bool)
     figures = np.empty((len(rows), 2))
-    sizes = FEWEST_ADDED, MOST_WORKING
+    sizes = FIRST_WORKING, MOST_ADDED, MOST_WORKING
     choose_working(candidates, slopes, weights, squares, l2, *sizes, places, chosen, figures)
     losses, gains = figures[:, 0] + squares[own.start + rows] / 2, figures[:, 1]
     settled = gains <= precision * losses
@@ -124,10 +124,10 @@ def _round(
 def _solve(working: Stripe, slopes: np.ndarray, fold: Fold, l2: float, enough: np.ndarray) -> None:
     """Minimise over the working sets, whose values are changed in place."""
     counts = working.counts()
+    grams = np.empty(min(BATCH_FLOATS + counts.max() ** 2, (counts**2).sum()), F32)
     for batch in _batches(counts**2):
         part, sizes = working.band(batch.start, batch.stop), counts[batch]
-        bases, grams = np.cumsum(sizes**2) - sizes**2, np.zeros((sizes**2).sum(), F32)
-        picks = part._replace(values=np.full(len(part.values), -1, F32))
-        fold.subtract(picks, part, bases, sizes, grams)
+        bases = np.cumsum(sizes**2) - sizes**2
+        fold.subtract(part, part, bases, True, grams)
         own = slopes[working.offsets[batch.start] :]
         descend(part.offsets, bases, grams, l2, enough[batch], own, part.values)
