@@ -27,7 +27,7 @@ RANK = 31  # with the bias, a row is two vectors of 16
 DRAWS, BURN_IN = 130, 20
 # The coefficients start at zero. Precisions drawn before they have grown would keep them there.
 SETTLING_SWEEPS = 6
-WORKING_COPIES = 2  # of the state, for the rows and coefficients of a half-sweep's solver
+WORKING_COPIES = 3  # of the state, for the rows and coefficients of a half-sweep's solver
 FEATURE_BYTES = 6  # an entry's part, in each copy of the state, of the side data kept by column
 
 
@@ -70,7 +70,7 @@ class Bayes(RatingModel):
         features = 2 * sum(len(table.columns) for table in tables)
         state += features * 4 * padded_width(self.rank + 1)
         entries = len(ratings) + sum(map(len, tables))
-        return WORKING_COPIES * state + FEATURE_BYTES * entries, task
+        return WORKING_COPIES * state + FEATURE_BYTES * entries, 3 * task // 2
 
     def start(self, problem: Problem) -> State:
         state: State = {"offset": np.array([problem.ratings.summary.mean]), "noise": np.ones(1)}
@@ -79,7 +79,7 @@ class Bayes(RatingModel):
             state |= _stored(name, gibbs.start(side, self.rank + 1, random))
             state[name] = side.axis.keys.map(gibbs.filled, self.width(), 0).persist()
             state[f"squares_{name}"] = side.axis.keys.map(gibbs.filled, 1, 0).persist()
-        return state | {"variance_users": state["squares_users"]}
+        return state | {"noises": state["squares_users"]}
 
     def sweep(self, problem: Problem, state: State, number: int) -> tuple[State, Total]:
         summary = problem.ratings.summary
@@ -97,23 +97,28 @@ class Bayes(RatingModel):
             state |= _stored(name, chain)
         state["reliability_users"], noise = gibbs.draw_noise(problem.users, errors, noise, random)
         state["noise"] = np.array([noise])
+        loss = Blocks.of([errors.map(np.sum).sum() * deviation**2])
+        return state | self._averaged(problem, state, number, deviation), Total(loss)
 
+    def _averaged(self, problem: Problem, state: State, number: int, deviation: float) -> State:
         # During the burn-in, the average is just the latest draw.
         share = 1 / max(number + 1 - (self.max_iter - self.draws), 1)
-        averages = averaging.added(
+        users, items = averaging.added(
             [Average(state[name], state[f"squares_{name}"]) for name in NAMES],
             [state[f"rows_{name}"].map(partial(_vectors, name), deviation) for name in NAMES],
             [side.counts for side in problem.sides],
             share,
             self.width(),
         )
-        for name, average in zip(NAMES, averages, strict=True):
-            state[name], state[f"squares_{name}"] = average
-        variance = state["reliability_users"].map(partial(np.divide, F32(deviation**2 / noise)))
-        state["variance_users"] = variance.map(
-            averaging.mix, state["variance_users"], share
-        ).persist()
-        return state, Total(Blocks.of([errors.map(np.sum).sum() * deviation**2]))
+        common = F32(deviation**2 / state["noise"][0])
+        noises = state["reliability_users"].map(partial(np.divide, common))
+        return {
+            "users": users.vectors,
+            "items": items.vectors,
+            "squares_users": users.squares,
+            "squares_items": items.squares,
+            "noises": noises.map(averaging.mix, state["noises"], share).persist(),
+        }
 
     def finish(self, problem: Problem, state: State) -> State:
         """Keep the average, and a variance for each row such that a pair's is the sum of two."""
@@ -122,14 +127,13 @@ class Bayes(RatingModel):
         for name in NAMES:
             side, other, other_name = sides_of(problem, name)
             gram = averaging.gram(final[other_name], other.counts)
-            total = state[f"squares_{name}"]
-            spread = total.map(np.subtract, final[name].map(averaging.mean_squares, gram))
-            # Each side's spread has the mean over all pairs in it, so each gives up half of that.
-            mean = averaging.gram(spread.map(np.abs).map(np.sqrt), side.counts).astype(F32)
-            total = total.map(np.subtract, mean / 2)
-            if name == "users":
-                total = total.map(np.add, state["variance_users"])
             explained = final[name].map(averaging.mean_squares, gram)
+            squares = state[f"squares_{name}"]
+            # Both sides' spreads have the mean over all pairs in them, so each gives up half of it.
+            shared = averaging.mean(squares.map(np.subtract, explained), side.counts)
+            total = squares.map(np.subtract, F32(shared / 2))
+            if name == "users":
+                total = total.map(np.add, state["noises"])
             final[f"variance_{name}"] = total.map(np.subtract, explained)
             average = total.map(np.sum, None, float).sum() / len(side.axis)
             unknown.append(average - averaging.mean_squares(final[f"mean_{name}"], gram).item())

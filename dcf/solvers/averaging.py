@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcf.engine import Blocks
+from dcf.kernels.products import weighted_sum
 
 F32 = np.float32
 NEGLIGIBLE = 1e-6  # a singular value's share of the largest, below which it is rounding error
@@ -54,6 +55,14 @@ def gram(rows: Blocks, counts: Blocks) -> np.ndarray:
     """The mean of `rowᵀ row`, in which a row weighs one more than its number of ratings."""
     total, weight = rows.map(_gram, counts).sum()
     return total / weight
+
+
+def mean(column: Blocks, counts: Blocks) -> float:
+    """The mean of a column, with the weights of `gram`."""
+    weights = counts.map(np.add, 1)
+    return float(
+        column.map(weighted_sum, weights).sum()[0] / weights.map(np.sum, None, float).sum()
+    )
 
 
 def mean_squares(rows: np.ndarray, other_gram: np.ndarray) -> np.ndarray:
