@@ -37,7 +37,8 @@ def test_a_users_own_rule_and_graph_run_on_a_cluster_and_through_tune(examples, 
     damped, activity = examples("docs/models.md")["Damped"], examples("docs/graphs.md")["Activity"]
     model = damped(solver="mu", l2=5, user_weight=2, max_iter=5)
     expected = model.fit(frame, user_graph=activity()).predict(frame)
-    assert not expected.equals(damped(**{**model.get_params(), "share": 1}).fit(frame, user_graph=activity()).predict(frame))
+    undamped = damped(**{**model.get_params(), "share": 1}).fit(frame, user_graph=activity())
+    assert not expected.equals(undamped.predict(frame))
     with dcf.runtime(scheduler=client):
         assert model.fit(frame, user_graph=activity()).predict(frame).equals(expected)
         tuned = dcf.tune(model, frame, {"share": [0.01, 1.0]}, user_graph=activity())

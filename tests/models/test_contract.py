@@ -15,7 +15,8 @@ every_model = pytest.mark.parametrize("name", MODELS)
 
 
 def make(name, **settings):
-    return MODELS[name](max_iter=8, **settings)
+    small = {"rank": 3} if name == "bayes" else {}
+    return MODELS[name](max_iter=8, **small, **settings)
 
 
 def graphs_for(name, world):
