@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from dcf import tables
-from dcf.data.axis import LARGEST_BLOCK, Axis, Counted
+from dcf.data.axis import LARGEST_BLOCK, MOST_BLOCKS, Axis, Counted
 from dcf.data.ids import NO_TEXT, Ids, encode
 from dcf.data.matrix import BUILD_BYTES, NO_TIMES, SORT_BYTES, Matrix, Triples
 from dcf.engine import Blocks, current, plan
@@ -93,7 +93,8 @@ def ingest(
         piece_rows = max(min(scan.rows // USUAL_PIECES, affordable, MOST_PIECE_ROWS), PIECE_ROWS)
         scan = tables.scan(source, kind, piece_rows=piece_rows, **how)
     total = scan.rows
-    task = max(PARSE_BYTES * min(piece_rows, scan.rows), SORT_BYTES * min(LARGEST_BLOCK, total))
+    largest = max(min(LARGEST_BLOCK, total), total // MOST_BLOCKS)
+    task = max(PARSE_BYTES * min(piece_rows, scan.rows), SORT_BYTES * largest)
     with plan("ingest", state=BUILD_BYTES * total, task=task), stage("ingest", 3) as advance:
         entries = map_batches(scan, Entries.parse)
         count, with_time, skipped = entries.map(_sizes).sum() if len(entries) else (0, 0, 0)

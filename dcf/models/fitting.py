@@ -7,7 +7,7 @@ from typing import Any
 from dcf import graphs as graph_kinds
 from dcf import store
 from dcf.data import Matrix, Ratings
-from dcf.engine import plan
+from dcf.engine import current, plan
 from dcf.errors import InputError
 from dcf.graphs import Graph
 from dcf.solvers.checkpoints import Checkpoints
@@ -124,6 +124,8 @@ def fit(
     state_bytes, task_bytes = model.memory(ratings, graphs)
     may_search = any(getattr(given, name, 0) is None for name in ("l2", "bias_l2"))
     copies = SWEEP_COPIES + any(graphs) * GRAPH_COPIES + (may_search or any(graphs)) * SEARCH_COPIES
+    if (executor := current().executor).remote:  # each of a worker's tasks gathers its own table
+        copies += (executor.threads - 1) * (1 + any(graphs))
     with plan("training", state=copies * state_bytes, task=task_bytes):
         if checkpoints and resume:
             saved = checkpoints.load()

@@ -93,7 +93,7 @@ def find(location: str | os.PathLike[str]) -> list[File]:
     url = os.fspath(location)
     name = without_secrets(url)
     try:
-        fs, path = fsspec.url_to_fs(url) if "://" in url else _local(url)
+        fs, path = fsspec.url_to_fs(url, use_listings_cache=False) if "://" in url else _local(url)
         if fs.isfile(path):
             return [File(fs, path, name, fs.size(path)).recognised()]
         roots = [path] if fs.isdir(path) or not glob.has_magic(path) else sorted(fs.glob(path))
