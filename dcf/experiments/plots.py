@@ -10,7 +10,7 @@ from dcf.errors import InputError
 
 PANEL_INCHES = 3.6, 2.7
 MOST_MARKERS = 30
-MOST_TICKS = 8
+MOST_TICKS = 6
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 MARKERS = "os^vDPX*"
