@@ -24,6 +24,8 @@ RANKING_METRICS = (
     "ndcg", "precision", "recall", "map", "hit_rate", "coverage", "lenskit_ndcg",
     "lenskit_ndcg_at_n",
 )  # fmt: skip
+# Splits are keyed on ids, so the seed that made a training set would hold nothing more out of it.
+SPLIT_SALT = 2 << 32
 
 
 @dataclass(repr=False)
@@ -100,7 +102,7 @@ def tune(
         check_writable(output, "tuning", resume, overwrite)
 
     data, graphs = Ratings.read(ratings), (graph_list(user_graph), graph_list(item_graph))
-    pairs = _pairs(data, seed, **split)
+    pairs = _pairs(data, seed + SPLIT_SALT, **split)
     first = [next(pairs)]  # a split that cannot be made is refused before anything is replaced
     how = {"top": top} if metric in RANKING_METRICS else {}
     setup = {

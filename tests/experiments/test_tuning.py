@@ -6,6 +6,7 @@ import pytest
 
 import dcf
 from dcf.experiments import fits
+from dcf.experiments.tuning import SPLIT_SALT
 
 GRID = {"l2": [0.1, 5.0, 500.0]}
 
@@ -24,8 +25,9 @@ def ratings(frame):
 
 
 def test_cross_validation_equals_a_plain_loop(ratings):
+    folds = list(ratings.folds(3, seed=2 + SPLIT_SALT))
     expected = {
-        l2: np.mean([model(l2=l2).fit(a).evaluate(b)["mae"] for a, b in ratings.folds(3, seed=2)])
+        l2: np.mean([model(l2=l2).fit(a).evaluate(b)["mae"] for a, b in folds])
         for l2 in GRID["l2"]
     }
     tuning = dcf.tune(model(), ratings, GRID, folds=3, metric="mae", seed=2)
@@ -38,9 +40,17 @@ def test_cross_validation_equals_a_plain_loop(ratings):
 @pytest.mark.parametrize("how", [{"test_size": 0.3}, {"per_user": 2}, {"by_time": True}])
 def test_hold_outs_are_those_of_split(frame, how):
     timed = dcf.Ratings.read(frame.assign(time=np.arange(len(frame))))
-    train, test = timed.split(**how)
+    train, test = timed.split(seed=SPLIT_SALT, **how)
     expected = model(l2=5).fit(train).evaluate(test)["rmse"]
     assert dcf.tune(model(), timed, {"l2": [5]}, **how).best_score == expected
+
+
+@pytest.mark.parametrize("how", [{}, {"folds": 5}])
+def test_the_training_part_of_a_split_can_be_tuned_on(ratings, how):
+    train, test = ratings.split()
+    expected = model(l2=5).fit(train).evaluate(test)["rmse"]
+    found = dcf.tune(model(), train, {"l2": [5]}, **how).best_score
+    assert found == pytest.approx(expected, rel=0.15)
 
 
 def test_own_classes_score_alike_on_threads_workers_and_the_whole_engine(
@@ -163,7 +173,7 @@ def test_command(command, frame, tmp_path):
 
 
 def test_ranking_measures_are_maximised(ratings):
-    train, test = ratings.split()
+    train, test = ratings.split(seed=SPLIT_SALT)
     recalls = [model(l2=l2).fit(train).evaluate(test, top=5)["recall"] for l2 in GRID["l2"]]
     assert len(set(recalls)) > 1
     assert dcf.tune(model(), ratings, GRID, metric="recall", top=5).best_score == max(recalls)
