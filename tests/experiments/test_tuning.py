@@ -27,8 +27,7 @@ def ratings(frame):
 def test_cross_validation_equals_a_plain_loop(ratings):
     folds = list(ratings.folds(3, seed=2 + SPLIT_SALT))
     expected = {
-        l2: np.mean([model(l2=l2).fit(a).evaluate(b)["mae"] for a, b in folds])
-        for l2 in GRID["l2"]
+        l2: np.mean([model(l2=l2).fit(a).evaluate(b)["mae"] for a, b in folds]) for l2 in GRID["l2"]
     }
     tuning = dcf.tune(model(), ratings, GRID, folds=3, metric="mae", seed=2)
     found = tuning.to_frame()
