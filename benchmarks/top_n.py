@@ -74,7 +74,9 @@ def slim(arguments):
             options = "-ifmt=ijv", "-binarize", f"-l1r={L1}", f"-l2r={L2}", f"-optTol={tolerance}"
             log = run("slim_learn", *options, f"-nthreads={os.cpu_count()}", triples, out).output
             sources, targets, values = np.loadtxt(out, unpack=True)
-            weights = sparse.coo_array((values, (sources.astype(int), targets.astype(int))), gram.shape)
+            weights = sparse.coo_array(
+                (values, (sources.astype(int), targets.astype(int))), gram.shape
+            )
             seconds = float(re.search(r"Total:\s+([\d.]+)", log)[1])
             report(f"KarypisLab, -optTol={tolerance}", seconds, weights)
         for passes in arguments.passes:
@@ -94,18 +96,19 @@ def ndcg_of(train, test, users, items):
 
 
 def ials(arguments):
-    """The same objective on both sides: a confidence of 3, a penalty of 50."""
+    """The same objective on both sides: a confidence of 3, and the penalty that dcf chooses."""
     from implicit.cpu.als import AlternatingLeastSquares
 
     header("data", "sweeps", "implicit s", "nDCG@10", "dcf s", "nDCG@10", "ratio")
     for name in arguments.data or ("ml1m", "epinions", "synth10m"):
         train, test = read(arguments.inputs, name)
         matrix = ones(train)
+        l2 = dcf.IALS(rank=RANK, alpha=2, binary=True, max_iter=1).fit(train).settings["l2"]
         for sweeps in (5, 10):
-            model = dcf.IALS(rank=RANK, l2=50, alpha=2, binary=True, max_iter=sweeps, tol=0)
+            model = dcf.IALS(rank=RANK, l2=l2, alpha=2, binary=True, max_iter=sweeps, tol=0)
             own = best_time(lambda: model.fit(train), 2)  # noqa: B023
             with threadpool_limits(1, "blas"):
-                peer = AlternatingLeastSquares(RANK, 50, 3, iterations=sweeps, random_state=0)
+                peer = AlternatingLeastSquares(RANK, l2, 3, iterations=sweeps, random_state=0)
                 began = time.perf_counter()
                 peer.fit(matrix, show_progress=False)
                 seconds = time.perf_counter() - began
@@ -124,7 +127,9 @@ def lists(arguments):
         own, matrix, users = best_time(model.recommend, 2), ones(train), np.arange(train.shape[0])
         with threadpool_limits(1, "blas"):
             peer = AlternatingLeastSquares(RANK)
-            peer.user_factors, peer.item_factors = map(np.array, (model.user_factors, model.item_factors))
+            peer.user_factors, peer.item_factors = map(
+                np.array, (model.user_factors, model.item_factors)
+            )
             began = time.perf_counter()
             positions, _ = peer.recommend(users, matrix, N=10)
             seconds = time.perf_counter() - began

@@ -36,7 +36,7 @@ SETTINGS = {
     "bias_l2": Setting(float, "Penalty on each bias."),
     "user_weight": Setting(float, "Weight of each --user-graph, in order.", repeats=True),
     "item_weight": Setting(float, "Weight of each --item-graph, in order.", repeats=True),
-    "draws": Setting(int, "bayes: how many posterior draws the model keeps.", 1),
+    "draws": Setting(int, "bayes: how many posterior draws predictions average.", 1),
     "solver": Setting(str, "Conjugate gradient or multiplicative updates.", choices=("cg", "mu")),
     "max_iter": Setting(int, "Most sweeps.", 1),
     "tol": Setting(float, "Stop when a sweep lowers the loss by less than this share; 0 never."),

@@ -66,9 +66,9 @@ def subtract(target: Array, source: Array, factor: np.float32) -> None:
 
 
 @inlined
-def _gather(target: Array, source: Array, items: Array) -> None:
+def _gather(target: Array, source: Array, items: Array, first: np.uint64) -> None:
     """Four at a time, because a CPU's own gather instruction is often slower than plain loads."""
-    at, size = U64(0), U64(len(items))
+    at, size = U64(first), U64(len(items))
     while at + U64(4) <= size:
         a, b = source[items[at]], source[items[at + U64(1)]]
         c, d = source[items[at + U64(2)]], source[items[at + U64(3)]]
@@ -85,7 +85,8 @@ def subtract_rows(
     """For each problem and each of its `picks` i in this `Gram`, subtract `value × G[i, wanted]`.
 
     That goes to `out` from the problem's base. With `stacked`, each `G[i, wanted]` is instead
-    written there as it is, one after another. `marks` is scratch that holds zeros.
+    written there as it is, one after another, at least from the diagonal on. `marks` is scratch
+    that holds zeros.
     """
     sparse = gram.sparse
     for problem in range(len(bases)):
@@ -99,7 +100,7 @@ def subtract_rows(
             base = bases[problem] + np.int64(pick - first) * len(items) * stacked
             target, slot = out[base : base + len(items)], gram.slots[row]
             if slot >= 0 and stacked:
-                _gather(target, gram.dense[slot], items)
+                _gather(target, gram.dense[slot], items, pick - first)
             elif slot >= 0 and len(items) == gram.dense.shape[1]:
                 subtract(target, gram.dense[slot], factor)
             elif slot >= 0:
@@ -165,7 +166,7 @@ def choose_working(
             move = max(slope / curvature, -weight)
             gain = move * (slope - F32(0.5) * curvature * move)
             gains += gain
-            if crowded or weight == 0:
+            if gain > heap[0, 0] and (crowded or weight == 0):
                 offer(heap, members, 0, gain, np.int32(at - begin))
         for member in indices[:size]:
             if member >= 0:
@@ -173,11 +174,29 @@ def choose_working(
         figures[problem, 0], figures[problem, 1] = objective, gains
 
 
+@inlined
+def _mirror(grams: Array, base: np.uint64, size: np.uint64) -> None:
+    """Fill a matrix's lower triangle from its upper one, four rows at a time."""
+    whole = size - size % U64(4)
+    for top in range(U64(0), whole, U64(4)):
+        source, target = base + top, base + top * size
+        for column in range(top):
+            at = source + column * size
+            a, b, c, d = grams[at], grams[at + U64(1)], grams[at + U64(2)], grams[at + U64(3)]
+            at = target + column
+            grams[at], grams[at + size] = a, b
+            grams[at + U64(2) * size], grams[at + U64(3) * size] = c, d
+    for row in range(size):
+        for column in range(row - row % U64(4) if row < whole else U64(0), row):
+            grams[base + row * size + column] = grams[base + column * size + row]
+
+
 @kernel
 def descend(
     offsets: Array,
     bases: Array,
     grams: Array,
+    halved: bool,
     l2: float,
     enough: Array,
     slopes: Array,
@@ -186,10 +205,13 @@ def descend(
     """Coordinate descent on each problem, until a pass gains no more than `enough`.
 
     A problem's `slopes` and `weights` lie between its `offsets`, and its G at its base in `grams`.
+    If `halved`, only G's upper triangle is there yet.
     """
     for problem in range(len(bases)):
         begin, end = span(offsets, problem)
         size, own = end - begin, slopes[begin:end]
+        if halved:
+            _mirror(grams, U64(bases[problem]), size)
         for _ in range(MOST_PASSES):
             gained = F32(0)
             for at in range(size):

@@ -45,7 +45,8 @@ class IALS(FactorModel, TunedRanker):
             return {"rank": 30, "l2": 0.01, "alpha": 0.0, "max_iter": 100, "tol": 1e-5}
         summary = ratings.summary
         size = 1.0 if self.binary else float(np.hypot(summary.mean, summary.deviation)) or 1.0
-        return {"rank": 64, "l2": 30.0, "alpha": 2 / size, "max_iter": 15, "tol": 1e-4}
+        l2 = max(len(ratings) ** 0.5 / 12, 1.0)  # the noise that it must outweigh grows like this
+        return {"rank": 64, "l2": l2, "alpha": 2 / size, "max_iter": 15, "tol": 1e-4}
 
     def check(self, ratings: Matrix, graphs: Graphs) -> None:
         super().check(ratings, graphs)

@@ -47,7 +47,7 @@ class SLIM(TunedRanker):
     neighbours: int | None = None
 
     def defaults(self, ratings: Matrix, graphs: Graphs) -> dict[str, Any]:
-        """With this `l1`, one user's ordinary ratings never link two items, which keeps W sparse."""
+        """With this `l1` one user's ordinary ratings never link two items, so W stays sparse."""
         summary = ratings.summary
         square = 1.0 if self.binary else summary.mean**2 + summary.deviation**2 or 1.0
         l1 = 1.0 if self.binary else min(max(summary.low**2, summary.high**2), 2 * square)

@@ -41,7 +41,7 @@ def _moments(rows: np.ndarray, prototypes: np.ndarray, l1: float) -> tuple[np.nd
     codes, enough = np.zeros_like(slopes), PRECISION * np.square(rows).sum(axis=1, dtype=float)
     offsets, bases = np.arange(len(rows) + 1) * len(prototypes), np.zeros(len(rows), np.int64)
     gram = (prototypes @ prototypes.T).ravel()
-    descend(offsets, bases, gram, 0.0, enough, slopes.ravel(), codes.ravel())
+    descend(offsets, bases, gram, False, 0.0, enough, slopes.ravel(), codes.ravel())
     return (codes.T @ codes).astype(float), (codes.T @ rows).astype(float)
 
 
@@ -54,7 +54,9 @@ def encode(rows: np.ndarray, prototypes: np.ndarray, nonzeros: int) -> Stripe:
     for batch in (slice(first, first + step) for first in range(0, len(rows), step)):
         pursue(rows[batch] @ atoms.T, gram, columns[batch], codes[batch])
     order = np.argsort(columns, axis=1, kind="stable")
-    used, values = (np.take_along_axis(a, order, axis=1).ravel() for a in (columns, codes.astype(F32)))
+    used, values = (
+        np.take_along_axis(a, order, axis=1).ravel() for a in (columns, codes.astype(F32))
+    )
     return Stripe(np.arange(len(rows) + 1) * shape[1], used, values).where(values > 0)
 
 

@@ -17,7 +17,7 @@ from dcf.kernels.lasso import choose_working, descend, list_candidates, subtract
 from dcf.solvers.gram import Gram
 
 FIRST_WORKING, MOST_ADDED, MOST_WORKING = 128, 192, 1536
-BATCH_FLOATS = 1 << 21
+BATCH_FLOATS = 1 << 22
 # A round need only remove this share of what there is to gain: its working set is still changing.
 ROUND_SHARE = 1e-4
 F32 = np.float32
@@ -130,4 +130,4 @@ def _solve(working: Stripe, slopes: np.ndarray, fold: Fold, l2: float, enough: n
         bases = np.cumsum(sizes**2) - sizes**2
         fold.subtract(part, part, bases, True, grams)
         own = slopes[working.offsets[batch.start] :]
-        descend(part.offsets, bases, grams, l2, enough[batch], own, part.values)
+        descend(part.offsets, bases, grams, True, l2, enough[batch], own, part.values)
