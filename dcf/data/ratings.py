@@ -17,10 +17,13 @@ Columns = str | Sequence[str | int] | None
 class Ratings:
     """A user-by-item matrix in blocks, in memory or on disk as the budget allows."""
 
-    def __init__(self, matrix: Matrix, report: Report | None = None, url: str = "") -> None:
+    def __init__(
+        self, matrix: Matrix, report: Report | None = None, url: str = "", depth: int = 0
+    ) -> None:
         self.matrix = matrix
         self.report = report
         self.url = url  # of the store that the matrix is read from
+        self.depth = depth  # how many splits these ratings came through
 
     @classmethod
     def read(
@@ -40,7 +43,7 @@ class Ratings:
             return source
         record = store.read_record(_sole(source), "ratings")
         matrix, report = Matrix.read(record, record.content["matrix"]), record.content["report"]
-        return cls(matrix, report and Report(**report), record.url)
+        return cls(matrix, report and Report(**report), record.url, record.content.get("depth", 0))
 
     @staticmethod
     def names_store(source: Any) -> bool:
@@ -50,6 +53,7 @@ class Ratings:
         """Write a store, and return the ratings as read from it."""
         with store.writing(location, "ratings", overwrite) as record, self._plan("saving"):
             record.content["matrix"] = self.matrix.write(record)
+            record.content["depth"] = self.depth
             record.content["report"] = self.report and asdict(self.report)
         saved = Ratings.read(location)
         if self.url == record.url:  # the arrays that it read have just been replaced
@@ -64,7 +68,7 @@ class Ratings:
         matrix = self.matrix.overlaid(added.matrix)
         report = added.report or Report("ratings", 0, 0)
         repeated = report.repeated + len(self) + len(added) - len(matrix)
-        return Ratings(matrix, replace(report, repeated=repeated))
+        return Ratings(matrix, replace(report, repeated=repeated), depth=self.depth)
 
     def split(
         self,
@@ -87,10 +91,10 @@ class Ratings:
             raise InputError("--per-user must be at least 1, and excludes --by-time")
         with self._plan("splitting"):
             if per_user is not None:
-                return self._divide(splits.per_user(self.matrix, seed, per_user))
+                return self._divide(splits.per_user(self.matrix, self._salted(seed), per_user))
             if by_time:
                 return self._divide(splits.latest(self.matrix, test_size))
-            return self._divide(splits.at_random(self.matrix, seed, 0, test_size))
+            return self._divide(splits.at_random(self.matrix, self._salted(seed), 0, test_size))
 
     def folds(
         self, count: int = 5, *, seed: int = 0, per_user: int | None = None
@@ -102,10 +106,16 @@ class Ratings:
             span = fold / count, (fold + 1) / count
             with self._plan("splitting"):
                 if per_user is None:
-                    pair = self._divide(splits.at_random(self.matrix, seed, *span))
+                    pair = self._divide(splits.at_random(self.matrix, self._salted(seed), *span))
                 else:
-                    pair = self._divide(splits.per_user(self.matrix, seed, per_user, *span))
+                    pair = self._divide(
+                        splits.per_user(self.matrix, self._salted(seed), per_user, *span)
+                    )
             yield pair
+
+    def _salted(self, seed: int) -> int:
+        """A part of a split needs new draws: by the old ones it would all land on one side."""
+        return seed + (self.depth << 40)
 
     def _plan(self, job: str) -> Any:
         return building(job, len(self), max(self.matrix.by_row.sizes))
@@ -114,7 +124,8 @@ class Ratings:
         train, test = splits.divide(self.matrix, held_out)
         if not len(train) or not len(test):
             raise InputError(f"this split of {len(self):,} ratings leaves one side empty")
-        return Ratings(train.compacted()), Ratings(test.compacted())
+        train, test = train.compacted(), test.compacted()
+        return Ratings(train, depth=self.depth + 1), Ratings(test, depth=self.depth + 1)
 
     def __len__(self) -> int:
         return len(self.matrix)

@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 import dask
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker, LocalCluster, wait
 from distributed.comm import CommClosedError
 
 from dcf import __version__
@@ -59,6 +59,17 @@ def _explained() -> Iterator[None]:
                 "and add --resume to a training run"
             ) from None
         raise
+
+
+def _release_stranded(dask_scheduler: Any) -> None:
+    """Dask honours `allow_other_workers` only while some worker is alive.
+
+    A task that found none waits for its own worker for ever, even after new ones have joined.
+    """
+    stranded = [task for task in dask_scheduler.unrunnable if task.loose_restrictions]
+    moves = {task.key: "processing" for task in stranded if str(task.key).startswith("dcf-")}
+    if moves and dask_scheduler.running:
+        dask_scheduler.transitions(moves, stimulus_id=f"dcf-stranded-{time.time()}")
 
 
 class Cluster:
@@ -160,9 +171,20 @@ class Cluster:
         )
 
     def fetch(self, node: Any) -> list[Any]:
+        futures = [future for _, future in node.runs]
         with _explained():
-            runs = self.client.gather([future for _, future in node.runs])
+            while not self._finished(futures):
+                self.client.run_on_scheduler(_release_stranded)
+            runs = self.client.gather(futures)
         return [value for values in runs for value in values]
+
+    def _finished(self, futures: list[Future]) -> bool:
+        try:
+            with self.client.as_current():
+                wait(futures, timeout=ROSTER_SECONDS)
+        except TimeoutError:
+            return False
+        return True
 
     def gather(self, node: Node, count: int) -> list[Any]:
         return self.fetch(self.persist(node, count)) if count else []

@@ -14,7 +14,7 @@ For implicit feedback the quadratic is `uᵀ G u + Σⱼ (1 + wⱼ) (pⱼ − u�
 import numpy as np
 
 from dcf.kernels.compiler import inlined, kernel
-from dcf.kernels.products import LOOKAHEAD, Array, Lanes, span
+from dcf.kernels.products import Array, Lanes, lookahead, span
 from dcf.kernels.vector import (
     dot,
     dots,
@@ -30,6 +30,7 @@ from dcf.kernels.vector import (
 
 F32, U64 = np.float32, np.uint64
 TINY = F32(1e-25)
+CACHED_ROW = U64(2048)
 
 
 @inlined
@@ -56,11 +57,15 @@ def _term(values, biases, weights, columns, entry, level, fit):  # type: ignore[
 def _residuals(columns, values, table, biases, weights, start, stop, u, level, lanes):  # type: ignore[no-untyped-def]
     """`Σ e v`, `Σ e` and `Σ e²` over a row's residuals `e`, with four entries in flight."""
     even, odd, total, squares = full(0, lanes), full(0, lanes), F32(0), 0.0
-    at = start
+    at, ahead = start, lookahead(table)
+    # A second pass finds a short row's factors in the cache, and must not evict them.
+    limit = U64(len(columns)) if values is not None else stop * U64(stop - start > CACHED_ROW)
     while at + U64(4) <= stop:
-        if values is not None and at + LOOKAHEAD + U64(4) <= U64(len(columns)):
-            for ahead in range(at + LOOKAHEAD, at + LOOKAHEAD + U64(4)):
-                prefetch(table, columns[ahead], lanes)
+        if at + ahead + U64(4) <= limit:
+            for later in range(at + ahead, at + ahead + U64(4)):
+                prefetch(table, columns[later], lanes)
+                if biases is not None:
+                    prefetch(biases, columns[later], (0,))
         a, b, c, d = at, at + U64(1), at + U64(2), at + U64(3)
         va, vb = gather(table, columns[a], lanes), gather(table, columns[b], lanes)
         vc, vd = gather(table, columns[c], lanes), gather(table, columns[d], lanes)

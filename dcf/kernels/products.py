@@ -19,10 +19,14 @@ def span(offsets: Array, row: int) -> tuple[np.uint64, np.uint64]:
 
 
 @inlined
+def lookahead(table: Array) -> np.uint64:
+    return CACHED_LOOKAHEAD if table.size < CACHED_FLOATS else LOOKAHEAD
+
+
+@inlined
 def fetch(table: Array, columns: Array, entry: np.uint64, lanes: Lanes):  # type: ignore[no-untyped-def]
     """The table's row for one entry, while the row for a later one is on its way."""
-    ahead = CACHED_LOOKAHEAD if table.size < CACHED_FLOATS else LOOKAHEAD
-    prefetch(table, columns[min(entry + ahead, np.uint64(len(columns) - 1))], lanes)
+    prefetch(table, columns[min(entry + lookahead(table), np.uint64(len(columns) - 1))], lanes)
     return gather(table, columns[entry], lanes)
 
 

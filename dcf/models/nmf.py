@@ -150,7 +150,7 @@ class GWNMTF(GWNMF):
         observed, fitted, error = terms.sum()
         ratings, (l2, per_rating, _) = problem.ratings, self.penalty_settings("users")
         strength = l2 * (len(ratings.rows) + len(ratings.columns)) / 2 + per_rating * len(ratings)
-        ridge = CORE_RIDGE * strength / self.width()
+        ridge = CORE_RIDGE * ratings.summary.deviation * strength / self.width()
         state = {
             **state,
             "core": multiplicative.update_core(core, observed, fitted, ridge, self.paper),

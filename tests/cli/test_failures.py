@@ -70,12 +70,16 @@ def test_workers_die_and_join_and_then_the_scheduler_dies(expected, start, comma
     def upset(step):
         if step["stage"] == "train" and step["done"] == 20:
             doomed.kill()
-        if step["stage"] == "train" and step["done"] == 70:
+        if step["stage"] == "train" and step["done"] == 60:  # now no worker is left
+            last.kill()
+            until(lambda: not client.nthreads())
+            worker()
+        if step["stage"] == "train" and step["done"] == 110:
             worker()
             client.wait_for_workers(2)
             time.sleep(2)  # dcf looks for new workers this often
 
-    doomed, _ = worker(), worker()
+    doomed, last = worker(), worker()
     with Client(scheduler_file=str(tmp_path / "s.json"), set_as_default=False) as client:
         client.wait_for_workers(2)
         with dcf.runtime(scheduler=client), progress.listening(upset):

@@ -125,6 +125,11 @@ def test_a_split_depends_on_the_seed_and_the_ids_alone(frame, block_size):
     assert as_dict(dcf.Ratings.read(frame).split(0.25, seed=1)[1]) != test
 
 
+def test_a_stored_training_set_splits_again_with_the_same_seed(frame, tmp_path):
+    train = dcf.Ratings.read(frame).split()[0].save(tmp_path / "train.zarr")
+    assert len(train.split(0.3)[1]) == pytest.approx(0.3 * len(train), rel=0.1)
+
+
 def test_folds_and_hold_outs(frame, block_size):
     block_size(2000)
     frame = frame.assign(timestamp=10**9 + np.arange(len(frame)) // 3 * 1000)

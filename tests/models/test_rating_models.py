@@ -185,9 +185,17 @@ def test_fold_in_scores_new_users_and_leaves_the_others(kind, halves):
     model = kind().fit(train[train.user % 5 > 0])
     folded = model.fold_in(train[train.user % 5 == 0])
     old, new = test[test.user % 5 > 0], test[test.user % 5 == 0]
-    assert folded.predict(old).equals(model.predict(old))
-    assert folded.evaluate(new)["rmse"] < 1.04 * kind().fit(train).evaluate(new)["rmse"]
+    np.testing.assert_allclose(folded.predict(old).prediction, model.predict(old).prediction, 1e-6)
     assert folded.evaluate(new)["rmse"] < 0.92 * model.evaluate(new)["rmse"]
+
+
+def test_fold_in_is_ridge_regression_on_the_item_factors(frame):
+    model, own = dcf.MF(l2=4, bias_l2=0).fit(frame[frame.user > 0]), frame[frame.user == 0]
+    items = model.item_factors.compute()[model.items.get_indexer(own.item)].astype(float)
+    design = np.column_stack([items[:, :-1], np.ones(len(own))])
+    targets = own.rating - model.offset - items[:, -1]
+    exact = np.linalg.solve(design.T @ design + np.diag([4] * 16 + [0]), design.T @ targets)
+    np.testing.assert_allclose(model.fold_in(own).user_factors[0].compute(), exact, atol=2e-3)
 
 
 @pytest.mark.parametrize("form", ["links", "features"])

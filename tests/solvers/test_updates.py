@@ -40,7 +40,13 @@ class Case:
 
     def core_ridge(self):
         ranks = self.model.rank, getattr(self.model, "item_rank", 0)
-        return 0.3 * (self.strength(0).sum() + self.strength(1).sum()) / 2 / max(ranks)
+        return (
+            0.3
+            * self.x[self.y > 0].std()
+            * (self.strength(0).sum() + self.strength(1).sum())
+            / 2
+            / max(ranks)
+        )
 
     def parts(self, side):
         pairs = oracles.parts(self.laplacians[side]), oracles.shrinkage(self.strength(side), RIDGE)
