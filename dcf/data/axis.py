@@ -88,8 +88,17 @@ class Axis:
         return Blocks.of(np.diff(self.starts).tolist())
 
     @property
+    def firsts(self) -> Blocks:
+        """The position of each block's first id."""
+        return Blocks.of(self.starts[:-1].tolist())
+
+    @property
     def tallest(self) -> int:
         return int(np.diff(self.starts).max())
+
+    def filled(self, width: int, value: float) -> Blocks:
+        """A float32 row for each id, with one value throughout."""
+        return self.heights.map(_filled, width, value)
 
     def whole(self, blocks: Blocks) -> Whole:
         """All of `blocks`, which have a row for each id, as an argument for `Blocks.map`."""
@@ -135,6 +144,10 @@ class Axis:
         )
         blocks = Blocks.read(part, len(names), names).map(Ids.from_arrays)
         return cls(blocks, starts, first_keys, saved["id_type"], saved["digest"])
+
+
+def _filled(height: int, width: int, value: float) -> np.ndarray:
+    return np.full((height, width), value, np.float32)
 
 
 def _sample(run: Counted) -> np.ndarray:

@@ -38,6 +38,11 @@ class Summary(NamedTuple):
     high: float
     digest: int
 
+    @property
+    def spread(self) -> float:
+        """The deviation, or a positive stand-in where all values are about equal."""
+        return max(self.deviation, 1e-3 * abs(self.mean)) or 1.0
+
 
 def building(job: str, entries: int, largest: int = LARGEST_BLOCK) -> Any:
     """The plan for sorting `entries` into blocks of at most `largest`."""
@@ -94,7 +99,7 @@ class Matrix:
     @cached_property
     def by_column(self) -> Stripes:
         with building("transposing", len(self), max(*self.by_row.sizes, LARGEST_BLOCK)):
-            flipped = self.by_row.blocks.map(_flip, Blocks.of(self.rows.starts[:-1].tolist()))
+            flipped = self.by_row.blocks.map(_flip, self.rows.firsts)
             pieces = flipped.map(_cut_by_row, self.columns.starts).shuffle(len(self.columns.blocks))
             return Stripes.measured(
                 pieces.once().map(_compress_ordered, self.columns.heights).keep()

@@ -1,6 +1,7 @@
 """Selecting and joining the rows of blocks, whether those are arrays or stripes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,12 @@ from dcf.engine.stripe import Stripe
 
 def no_entries(height: int) -> Stripe:
     return Stripe(np.zeros(height + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32))
+
+
+def batches(sizes: np.ndarray, total: int) -> Iterator[slice]:
+    """Runs of rows whose sizes add up to about `total`."""
+    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // total)) + 1
+    return (slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(sizes)]))
 
 
 def stacked(parts: Sequence[Any]) -> Any:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dcf import store, tables
 from dcf.engine import Blocks
 from dcf.kernels.hashing import uniform_rows
-from dcf.tables.arrays import from_numpy
+from dcf.tables.arrays import as_table
 
 TASTES, COMMUNITIES = 4, 20
 PIECE_ROWS = 1 << 21
@@ -44,7 +44,7 @@ class World:
         taste = np.einsum("ij,ij->i", own[:, 1:], other[:, 1:])
         noise = random.standard_normal(count, F32)
         score = 3.4 + 0.4 * (own[:, 0] + other[:, 0]) + 0.35 * taste + 0.6 * noise
-        return _table(user=users, item=items, rating=np.rint(score).clip(1, 5).astype(F32))
+        return as_table({"user": users, "item": items, "rating": np.rint(score).clip(1, 5)})
 
     def trust(self, count: int, piece: int = 0) -> pa.Table:
         """Links from random users to popular ones, nine in ten within a community."""
@@ -55,7 +55,7 @@ class World:
         )
         alike = target - target % COMMUNITIES + source % COMMUNITIES
         is_alike = (random.random(count) < 0.9) & (alike < self.users)
-        return _table(source=source, target=np.where(is_alike, alike, target))
+        return as_table({"source": source, "target": np.where(is_alike, alike, target)})
 
     def write(self, kind: str, count: int, folder: store.Location) -> None:
         """Write `count` "ratings" or "trust" links as a folder of Parquet files."""
@@ -67,7 +67,3 @@ class World:
             return tables.write([make(sizes[piece], piece)], target)
 
         Blocks.of(range(len(sizes))).map(write_piece).collect()
-
-
-def _table(**columns: np.ndarray) -> pa.Table:
-    return pa.Table.from_arrays(list(map(from_numpy, columns.values())), list(columns))

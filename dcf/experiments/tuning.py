@@ -17,13 +17,11 @@ from dcf.experiments.journal import RESULTS, Journal, check_writable, plain
 from dcf.models import Model
 from dcf.models.base import GraphArgument
 from dcf.models.fitting import graph_list
+from dcf.models.measures import MEASURES
 from dcf.settings import checked
 
 RATING_METRICS = ("rmse", "mae")
-RANKING_METRICS = (
-    "ndcg", "precision", "recall", "map", "hit_rate", "coverage", "lenskit_ndcg",
-    "lenskit_ndcg_at_n",
-)  # fmt: skip
+RANKING_METRICS = (*MEASURES, "coverage")
 # Splits are keyed on ids, so the seed that made a training set would hold nothing more out of it.
 SPLIT_SALT = 2 << 32
 

@@ -89,23 +89,28 @@ class DataGraph(Graph):
 
 def product(stripes: Blocks, dense: Whole) -> Blocks:
     """A sparse matrix times a dense one, lazily."""
-    return stripes.map(_product, dense)
+    return stripes.map(block_product, dense)
 
 
-def _product(stripe: Stripe, dense: Table) -> np.ndarray:
+def block_product(stripe: Stripe, dense: Table) -> np.ndarray:
     out = np.zeros((stripe.height, dense.width), np.float32)
     for rows, tile, table in dense.tiles(stripe):
         add_product(*tile, table, out[rows], lanes_of(table))
     return out
 
 
-def ones(axis: Axis) -> Blocks:
-    return axis.heights.map(lambda height: np.ones((height, 1), np.float32))
-
-
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """`1 / values` in float32, and zero where there is nothing to divide by."""
     return np.divide(1, values, out=np.zeros_like(values), where=values > 1e-30).astype(np.float32)
+
+
+def inverse_lengths(stripe: Stripe) -> np.ndarray:
+    """A column that scales each row to unit length."""
+    return reciprocal(np.sqrt(stripe.squares()))[:, None]
+
+
+def unit_entries(stripe: Stripe) -> Stripe:
+    return stripe.scaled(inverse_lengths(stripe))
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ class Laplacian:
     @classmethod
     def of(cls, multiply: Operator, axis: Axis, scaled: bool) -> "Laplacian":
         """With `scaled`, W becomes `D^-½ W D^-½`, so that a weight means the same on any graph."""
-        degrees = multiply(ones(axis)).keep()
+        degrees = multiply(axis.filled(1, 1)).keep()
         if not scaled:
             return cls(multiply, degrees.hold(4 * len(axis)))
         scale = degrees.map(np.sqrt).map(reciprocal).keep().hold(4 * len(axis))

@@ -8,7 +8,7 @@ from dcf.data import Axis, Matrix
 from dcf.data.ratings import Columns
 from dcf.engine import Blocks, Stripe, Table, Total
 from dcf.errors import InputError
-from dcf.graphs.base import DataGraph, Operator, ones, product, reciprocal
+from dcf.graphs.base import DataGraph, Operator, product, reciprocal
 from dcf.kernels.products import weighted_sum
 from dcf.progress import stage
 
@@ -54,7 +54,7 @@ class Trust(DataGraph):
     def operator(self, ratings: Matrix) -> Operator:
         axis, follow = ratings.rows, np.float32(1 - self.teleport)
         links = _links(self.matrix, axis)
-        out_degrees = product(links.by_row.blocks, axis.whole(ones(axis)))
+        out_degrees = product(links.by_row.blocks, axis.whole(axis.filled(1, 1)))
         # The chance to follow a link, per unit of its weight, and the chance to jump.
         per_weight = out_degrees.map(lambda degrees: follow * reciprocal(degrees)).keep()
         jumps = per_weight.map(lambda chance: np.where(chance > 0, 1 - follow, np.float32(1)))
@@ -87,7 +87,7 @@ def _links(matrix: Matrix, axis: Axis) -> Matrix:
         return (stripe.columns != stripe.rows() + start) & (stripe.values > 0)
 
     links = matrix.on(axis, axis)
-    links = links.where(links.by_row.blocks.map(useful, Blocks.of(axis.starts[:-1].tolist())))
+    links = links.where(links.by_row.blocks.map(useful, axis.firsts))
     if not len(links):
         raise InputError("the graph is empty: it has only self-loops or zero weights")
     return links
@@ -96,7 +96,7 @@ def _links(matrix: Matrix, axis: Axis) -> Matrix:
 def _stationary(links: Matrix, per_weight: Blocks, jumps: Blocks) -> Blocks:
     """Power iteration from the uniform distribution."""
     axis, size = links.rows, len(links.rows)
-    visits = ones(axis).map(np.divide, np.float32(size))
+    visits = axis.filled(1, 1).map(np.divide, np.float32(size))
     incoming = links.by_column.blocks
 
     def masses(share: np.ndarray, chance: np.ndarray) -> tuple[float, float]:
@@ -120,26 +120,15 @@ def _stationary(links: Matrix, per_weight: Blocks, jumps: Blocks) -> Blocks:
     return visits
 
 
-def _scipy(stripe: Stripe, width: int) -> Any:
-    from scipy.sparse import csr_array
-
-    return csr_array((stripe.values, stripe.columns, stripe.offsets), (stripe.height, width))
-
-
-def _stripe(csr: Any) -> Stripe:
-    return Stripe(csr.indptr.astype(np.int64), csr.indices.astype(np.uint32), csr.data)
-
-
 def _larger(forward: Stripe, backward: Stripe, width: int) -> Stripe:
-    return _stripe(_scipy(forward, width).maximum(_scipy(backward, width)))
+    return Stripe.from_scipy(forward.to_scipy(width).maximum(backward.to_scipy(width)))
 
 
 def _both_ways(
     forward: Stripe, backward: Stripe, flows: np.ndarray, all_flows: Table, width: int
 ) -> Stripe:
-    forward = forward._replace(values=forward.values * flows[forward.rows(), 0])
     backward = backward._replace(values=backward.values * all_flows.take(backward.columns)[:, 0])
-    return _stripe(_scipy(forward, width) + _scipy(backward, width))
+    return Stripe.from_scipy(forward.scaled(flows).to_scipy(width) + backward.to_scipy(width))
 
 
 def _jump_sums(rows: np.ndarray, leaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

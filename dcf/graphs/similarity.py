@@ -1,7 +1,7 @@
 """Cosine graphs over ratings or features: complete, or of the K nearest neighbours."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from dcf.data.matrix import Triples, building
 from dcf.data.ratings import Columns
 from dcf.engine import Blocks, Each, Stripe, Table, plan
 from dcf.errors import InputError
-from dcf.graphs.base import DataGraph, Graph, Operator, product, reciprocal
+from dcf.graphs.base import DataGraph, Graph, Operator, inverse_lengths, product, unit_entries
 from dcf.graphs.links import undirected
 from dcf.kernels.products import add_others
+from dcf.kernels.ranking import offer_sums
 from dcf.kernels.sorting import cell_order, pick
-from dcf.kernels.topk import empty_heaps, offer_overlaps
+from dcf.kernels.topk import empty_heaps
 from dcf.kernels.vector import lanes_of
 
 SIGNED_NEIGHBOURS = 50
@@ -76,14 +77,9 @@ class FeatureCosine(DataGraph):
         return undirected(nearest(rows, self.k)) if self.k else complete(rows.held())
 
 
-def _inverse_lengths(stripe: Stripe) -> np.ndarray:
-    squares = np.bincount(stripe.rows(), stripe.values.astype(float) ** 2, stripe.height)
-    return reciprocal(np.sqrt(squares))[:, None]
-
-
 def complete(matrix: Matrix) -> Operator:
     """`W = F Fᵀ` less its diagonal, for unit rows F: two sparse products, and no W is stored."""
-    scale = matrix.by_row.blocks.map(_inverse_lengths).keep().hold(4 * len(matrix.rows))
+    scale = matrix.by_row.blocks.map(inverse_lengths).keep().hold(4 * len(matrix.rows))
 
     def multiply(rows: Blocks) -> Blocks:
         scaled = rows.map(np.multiply, scale)
@@ -101,55 +97,42 @@ def _others(stripe: Stripe, totals: Table, own: np.ndarray, scale: np.ndarray) -
     return out
 
 
-class Inverted(NamedTuple):
-    """A block's entries by feature: `features[i]` has `holders[offsets[i]:offsets[i + 1]]`."""
-
-    features: np.ndarray
-    offsets: np.ndarray
-    holders: np.ndarray
-    weights: np.ndarray
-
-
 def nearest(matrix: Matrix, k: int) -> Matrix:
     """A square matrix with each row's `k` largest positive cosines to other rows."""
     axis, largest = matrix.rows, max(matrix.by_row.sizes)
     k = min(k, max(len(axis) - 1, 1))
     state, task = 20 * len(matrix) + 12 * k * len(axis), 64 * largest + 32 * k * axis.tallest
     with plan(f"finding {k} neighbours", state=state, task=task):
-        unit = matrix.by_row.blocks.map(_unit_rows)
+        unit = matrix.by_row.blocks.map(unit_entries)
         inverted = unit.map(_invert, len(matrix.columns)).keep()
-        starts = Blocks.of(axis.starts[:-1].tolist())
-        triples = unit.map(_neighbours, starts, Each(inverted), axis.starts, k).keep()
+        triples = unit.map(_neighbours, axis.firsts, Each(inverted), axis.starts, k).keep()
     with building("finding neighbours", k * len(axis), k * axis.tallest):
         return Matrix.from_triples(triples, axis, axis, timed=False)
 
 
-def _unit_rows(stripe: Stripe) -> Stripe:
-    return stripe._replace(values=stripe.values * _inverse_lengths(stripe)[stripe.rows(), 0])
-
-
-def _invert(stripe: Stripe, width: int) -> Inverted:
+def _invert(stripe: Stripe, width: int) -> tuple[np.ndarray, Stripe]:
+    """The features that a block has, and a row of holders for each. An empty row comes last."""
     order = cell_order(stripe.columns, np.zeros_like(stripe.columns), width, 1)
     ordered = pick(stripe.columns, order)
     firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
-    offsets = np.append(firsts, len(order))
-    return Inverted(
-        ordered[firsts], offsets, pick(stripe.rows(), order), pick(stripe.values, order)
-    )
+    offsets = np.append(firsts, [len(order)] * 2)
+    return ordered[firsts], Stripe(offsets, pick(stripe.rows(), order), pick(stripe.values, order))
 
 
 def _neighbours(
-    stripe: Stripe, start: int, inverted: Callable[[int], Inverted], starts: np.ndarray, k: int
+    stripe: Stripe, start: int, inverted: Callable[[int], Any], starts: np.ndarray, k: int
 ) -> Triples:
     scores, positions = empty_heaps(stripe.height, k)
+    scores[:] = 0  # which only a positive cosine beats
     wanted, slots = np.unique(stripe.columns, return_inverse=True)
-    own = stripe._replace(columns=slots.astype(np.uint32))
+    selves = Stripe.identity(stripe.height, start)[:2]
     for number, height in enumerate(np.diff(starts)):
-        block = inverted(number)
-        begins = block.offsets[np.searchsorted(block.features, wanted)]
-        ends = block.offsets[np.searchsorted(block.features, wanted, side="right")]
-        others = block.holders, block.weights, starts[number], height
-        offer_overlaps(*own, start, begins, ends, *others, scores, positions)
+        features, holders = inverted(number)
+        places = np.searchsorted(features, wanted).astype(np.uint32)
+        places[places == np.searchsorted(features, wanted, side="right")] = len(features)
+        own = stripe._replace(columns=places[slots])
+        plainly = np.zeros(height, np.float32), np.zeros(0, np.uint32), np.ones(height, bool)
+        offer_sums(own, holders, starts[number], *plainly, *selves, scores, positions)
     found = positions >= 0
     rows = (np.nonzero(found)[0] + start).astype(np.uint32)
     return Triples(rows, positions[found].view(np.uint32), scores[found])

@@ -6,8 +6,8 @@ and -1.
 
 import numpy as np
 
-from dcf.kernels.compiler import inlined, kernel
-from dcf.kernels.products import Array, span
+from dcf.kernels.compiler import inlined
+from dcf.kernels.products import Array
 
 
 def empty_heaps(rows: int, k: int) -> tuple[Array, Array]:
@@ -39,44 +39,3 @@ def offer(scores: Array, positions: Array, row: int, score: float, position: int
         scores[row, place], positions[row, place] = scores[row, child], positions[row, child]
         place = child
     scores[row, place], positions[row, place] = score, position
-
-
-@kernel
-def offer_overlaps(
-    offsets: Array,
-    features: Array,
-    values: Array,
-    own_start: int,
-    begins: Array,
-    ends: Array,
-    holders: Array,
-    weights: Array,
-    start: int,
-    height: int,
-    scores: Array,
-    positions: Array,
-) -> None:
-    """Offer each row its positive inner products with the other rows of one block.
-
-    That block has `height` rows from position `start`. Those with feature `f` are
-    `holders[begins[f]:ends[f]]`, and `weights` has their values.
-    """
-    totals = np.zeros(height, np.float32)
-    visitor = np.full(height, -1, np.int32)
-    touched = np.empty(height + 1, np.uint32)
-    for row in range(len(scores)):
-        count = 0
-        first, stop = span(offsets, row)
-        for entry in range(first, stop):
-            feature, value = features[entry], values[entry]
-            for at in range(np.uint64(begins[feature]), np.uint64(ends[feature])):
-                other = holders[at]
-                touched[count] = other  # no branch: a repeat is overwritten by the next
-                count += visitor[other] != row
-                visitor[other] = row
-                totals[other] += value * weights[at]
-        for place in range(count):
-            other = touched[place]
-            total, totals[other] = totals[other], 0
-            if total > 0 and total >= scores[row, 0] and start + other != own_start + row:
-                offer(scores, positions, row, total, start + other)

@@ -77,13 +77,13 @@ class Bayes(RatingModel):
         random = np.random.default_rng(self.seed)
         for name, side in zip(NAMES, problem.sides, strict=True):
             state |= _stored(name, gibbs.start(side, self.rank + 1, random))
-            state[name] = side.axis.keys.map(gibbs.filled, self.width(), 0).persist()
-            state[f"squares_{name}"] = side.axis.keys.map(gibbs.filled, 1, 0).persist()
+            state[name] = side.axis.filled(self.width(), 0).persist()
+            state[f"squares_{name}"] = side.axis.filled(1, 0).persist()
         return state | {"noises": state["squares_users"]}
 
     def sweep(self, problem: Problem, state: State, number: int) -> tuple[State, Total]:
         summary = problem.ratings.summary
-        deviation = max(summary.deviation, 1e-3 * abs(summary.mean)) or 1.0
+        deviation = summary.spread
         random = np.random.default_rng([self.seed, number, 1])
         state, noise = dict(state), float(state["noise"][0])
         for name in reversed(NAMES):

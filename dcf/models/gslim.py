@@ -16,12 +16,12 @@ from dcf.models.ials import IALS
 from dcf.models.likeness import unit_rows
 from dcf.models.listing import Desk, Request, cached
 from dcf.models.prediction import deliver
-from dcf.models.ranking import TOP, as_table, checked_top
+from dcf.models.ranking import TOP, checked_top
 from dcf.models.scoring import Query, Scorer, by_block
 from dcf.solvers import dictionary, implicit
 from dcf.solvers.problem import Graphs, Problem
 from dcf.solvers.state import State
-from dcf.tables.arrays import from_numpy
+from dcf.tables.arrays import as_table, from_numpy
 
 USERS_PER_PROTOTYPE = 40  # that the prototypes are learnt from
 SAMPLE_ROWS = 512  # in one task

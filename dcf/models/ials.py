@@ -58,12 +58,12 @@ class IALS(FactorModel, TunedRanker):
 
     def start(self, problem: Problem) -> State:
         items = problem.items.uniform(self.rank, self.seed).map(_centred, problem.items.counts)
-        users = problem.users.axis.heights.map(_zeros, self.rank)
+        users = problem.users.axis.filled(self.rank, 0)
         return {"users": users.persist(), "items": items.persist()}
 
     def update(self, problem: Problem, state: State, name: str) -> Blocks:
         side, other, other_name = sides_of(problem, name)
-        stripes = side.stripes.map(implicit.as_ones) if self.binary else side.stripes
+        stripes = side.stripes.map(Stripe.as_ones) if self.binary else side.stripes
         opposite = other.axis.whole(state[other_name]), implicit.gram(state[other_name])
         inputs = state[name], *opposite, self.l2, name == "users"
         if self.paper:
@@ -81,7 +81,7 @@ class IALS(FactorModel, TunedRanker):
     def newcomer(self, history: Stripe, desk: Desk) -> np.ndarray:
         fitted = self._fitted()
         settings, factors = fitted.settings, desk.search.vectors(history.columns)
-        values = (implicit.as_ones(history) if settings["binary"] else history).values
+        values = (history.as_ones() if settings["binary"] else history).values
         gram, pull = implicit.ridged(fitted.state["gram"], settings["l2"]), values @ factors
         if not settings["paper"]:
             terms = conjugate.AllCells(gram, settings["alpha"]).normal_equations(factors, values)
@@ -91,10 +91,6 @@ class IALS(FactorModel, TunedRanker):
     def likeness(self, name: str) -> Scorer:
         fitted = self._fitted()
         return likeness.of_vectors(fitted.ratings, name, fitted.state[name], self.settings["rank"])
-
-
-def _zeros(height: int, width: int) -> np.ndarray:
-    return np.zeros((height, width), F32)
 
 
 def _centred(uniform: np.ndarray, counts: np.ndarray) -> np.ndarray:

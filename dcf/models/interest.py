@@ -6,15 +6,16 @@ Tastes are the leading singular vectors of who-rated-what less what popularity e
 subspace iteration. A user's are the mean over the history, so only the items' are stored.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcf.data import Matrix
 from dcf.engine import Blocks, Stripe, Table
+from dcf.graphs.base import block_product
 from dcf.kernels.hashing import uniform_rows
 from dcf.kernels.products import weighted_sum
-from dcf.solvers.implicit import gram_of, product
+from dcf.solvers.implicit import gram_of
 from dcf.solvers.state import State
 
 TASTES, PASSES = 16, 3
@@ -84,7 +85,7 @@ def learn(ratings: Matrix, counts: Blocks, seed: int) -> State:
     return {"tastes": tastes, "taste_mix": mix, "taste_scales": scales}
 
 
-def _damped(counts, typical: float):  # type: ignore[no-untyped-def]
+def _damped(counts: Any, typical: float) -> Any:
     return (counts / typical + 1) ** -DAMPING
 
 
@@ -105,4 +106,4 @@ def _weighted(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _summed(stripe: Stripe, table: Table) -> np.ndarray:
-    return product(stripe._replace(values=np.broadcast_to(F32(1), len(stripe.values))), table)
+    return block_product(stripe._replace(values=np.broadcast_to(F32(1), len(stripe.values))), table)

@@ -5,15 +5,15 @@ import numpy as np
 from dcf.data import Axis, Matrix
 from dcf.engine import Blocks, Stripe
 from dcf.engine.rows import no_entries
-from dcf.graphs.base import reciprocal
-from dcf.models.scoring import Scorer, firsts
+from dcf.graphs.base import reciprocal, unit_entries
+from dcf.models.scoring import Scorer
 from dcf.models.shelves import VectorShelf, WeightShelf
 
 
 def of_vectors(ratings: Matrix, name: str, vectors: Blocks, width: int) -> Scorer:
     """The cosine of vectors."""
     axis, unit = ratings.rows if name == "users" else ratings.columns, vectors.map(unit_rows)
-    shelves, fallback = unit.map(VectorShelf.of, firsts(axis)), np.zeros((1, width), np.float32)
+    shelves, fallback = unit.map(VectorShelf.of, axis.firsts), np.zeros((1, width), np.float32)
     size = fallback.nbytes
     return Scorer(axis, axis, unit, _selves(axis), shelves, fallback, size, size * len(axis), [0])
 
@@ -21,7 +21,7 @@ def of_vectors(ratings: Matrix, name: str, vectors: Blocks, width: int) -> Score
 def of_ratings(ratings: Matrix, name: str) -> Scorer:
     """The cosine of ratings, between those that share some."""
     matrix = ratings if name == "users" else ratings.transposed()
-    unit = matrix.by_row.blocks.map(_unit_entries)
+    unit = matrix.by_row.blocks.map(unit_entries)
     return _sparse(matrix.rows, unit, unit, len(matrix.columns), matrix.by_row.sizes)
 
 
@@ -31,24 +31,14 @@ def of_weights(axis: Axis, weights: Blocks, sizes: list[int]) -> Scorer:
 
 
 def _sparse(axis: Axis, features: Blocks, weights: Blocks, width: int, sizes: list[int]) -> Scorer:
-    shelves = weights.map(WeightShelf.of, firsts(axis), width)
+    shelves = weights.map(WeightShelf.of, axis.firsts, width)
     size = 8 * (sum(sizes) + width * len(sizes) + len(axis))
     return Scorer(axis, axis, features, _selves(axis), shelves, no_entries(1), 8, size, sizes)
 
 
 def _selves(axis: Axis) -> Blocks:
-    return axis.heights.map(_identity, firsts(axis))
-
-
-def _identity(height: int, start: int) -> Stripe:
-    columns = np.arange(start, start + height, dtype=np.uint32)
-    return Stripe(np.arange(height + 1), columns, np.ones(height, np.float32))
+    return axis.heights.map(Stripe.identity, axis.firsts)
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors * reciprocal(np.linalg.norm(vectors, axis=1, keepdims=True))
-
-
-def _unit_entries(stripe: Stripe) -> Stripe:
-    squares = np.bincount(stripe.rows(), stripe.values.astype(float) ** 2, stripe.height)
-    return stripe._replace(values=stripe.values * reciprocal(np.sqrt(squares))[stripe.rows()])

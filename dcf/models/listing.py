@@ -17,7 +17,7 @@ from dcf.engine.expression import evaluate
 from dcf.engine.rows import no_entries
 from dcf.errors import InputError
 from dcf.models.scoring import Fetch, Lists, Query, Scorer, Search, bands
-from dcf.tables.arrays import from_numpy, from_strings
+from dcf.tables.arrays import as_table, from_numpy, from_strings
 
 logger = logging.getLogger("dcf")
 CACHE_SHARE = 0.2  # of the budget, for each of the shelves and the rows' blocks
@@ -41,12 +41,12 @@ class Request(NamedTuple):
         arrays = {
             self.names[0]: row_ids.take(from_numpy(rows)),
             self.names[1]: label(columns),
-            "rank": from_numpy(places + 1),
-            "score": from_numpy(lists.scores[rows, places]),
+            "rank": places + 1,
+            "score": lists.scores[rows, places],
         }
         if self.titles is not None:
             arrays["title"] = self.titles.take(from_numpy(columns))
-        return pa.Table.from_arrays(list(arrays.values()), list(arrays))
+        return as_table(arrays)
 
 
 def for_all(scorer: Scorer, request: Request) -> Blocks:

@@ -82,7 +82,7 @@ class Bias(RatingModel):
         return 1
 
     def start(self, problem: Problem) -> State:
-        items = problem.items.axis.heights.map(_zeros, 1)
+        items = problem.items.axis.filled(1, 0)
         return _start(problem, 1, items, problem.ratings.summary.mean)
 
     def update(self, problem: Problem, state: State, name: str) -> Blocks:
@@ -97,7 +97,7 @@ class Bias(RatingModel):
 
 def _start(problem: Problem, width: int, items: Blocks, offset: float) -> State:
     """Users start at zero: they are updated first, and noise in them would only linger."""
-    users = problem.users.axis.heights.map(_zeros, width)
+    users = problem.users.axis.filled(width, 0)
     return {"users": users.persist(), "items": items.persist(), "offset": np.array([offset])}
 
 
@@ -115,10 +115,6 @@ def _solve_biases(
     )
     solved = (total + strength * centre) / np.maximum(counts + strength, 1e-30)
     return solved.astype(F32)[:, None], float(loss.sum())
-
-
-def _zeros(height: int, width: int) -> np.ndarray:
-    return np.zeros((height, width), F32)
 
 
 def _centred(uniform: np.ndarray, size: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from dcf.data.matrix import Triples
 from dcf.engine import Blocks, Table
 from dcf.kernels.products import pair_products
 from dcf.kernels.vector import lanes_of
-from dcf.tables.arrays import from_numpy
+from dcf.tables.arrays import as_table
 
 BATCH_ROWS = 1 << 18  # small, because out of core a batch gathers two vectors a row
 ROW_BYTES = 200  # that a row of a batch takes, apart from those vectors
@@ -128,13 +128,10 @@ def _typed(ids: list[pa.Array], types: list[pa.DataType]) -> list[pa.Array]:
 def _table(
     ids: list[pa.Array], flags: np.ndarray | None, names: tuple[str, ...], *columns: np.ndarray
 ) -> pa.Table:
-    arrays = dict(zip(("user", "item", *names), [*ids, *map(from_numpy, columns)], strict=True))
+    arrays = dict(zip(("user", "item", *names), [*ids, *columns], strict=True))
     if flags is not None:
-        arrays |= {
-            "unknown_user": from_numpy(flags % 2 == 1),
-            "unknown_item": from_numpy(flags > 1),
-        }
-    return pa.Table.from_arrays(list(arrays.values()), list(arrays))
+        arrays |= {"unknown_user": flags % 2 == 1, "unknown_item": flags > 1}
+    return as_table(arrays)
 
 
 def deliver(results: Any, output: Any, overwrite: bool, lazily: bool = False) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -22,7 +22,7 @@ from dcf.models.listing import Desk, Request, for_all
 from dcf.models.measures import measure
 from dcf.models.prediction import deliver
 from dcf.models.scoring import Query, Scorer, item_counts, popularity
-from dcf.tables.arrays import from_numpy, from_strings
+from dcf.tables.arrays import as_table, from_numpy, from_strings
 
 logger = logging.getLogger("dcf")
 TOP = 10
@@ -214,11 +214,6 @@ def checked_top(top: Any) -> int:
     if not isinstance(top, Integral) or not 1 <= int(top) < 2**31:
         raise InputError(f"--top must be a whole number from 1 up, not {top!r}")
     return int(top)
-
-
-def as_table(columns: Mapping[str, Any]) -> pa.Table:
-    arrays = [from_numpy(c) if isinstance(c, np.ndarray) else c for c in columns.values()]
-    return pa.Table.from_arrays(arrays, list(columns))
 
 
 def _known(directory: Any, ids: Any, kind: str) -> np.ndarray:

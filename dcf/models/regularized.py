@@ -36,8 +36,7 @@ class GraphModel(RatingModel):
         Ratings c times as large have factors √c times as large and errors c times as large, so
         penalties on factors go with the ratings' spread.
         """
-        summary = ratings.summary
-        spread = max(summary.deviation, 1e-3 * abs(summary.mean)) or 1.0
+        spread = ratings.summary.spread
         weight = 1.0 if self.paper else 4 * spread
         weights = {
             f"{side}_weight": [weight] * len(g) for side, g in zip(SIDES, graphs, strict=True)

@@ -108,7 +108,7 @@ class Scorer:
     def of_vectors(
         cls, ratings: Matrix, users: Blocks, items: Blocks, fallback: np.ndarray
     ) -> "Scorer":
-        shelves, size = items.map(VectorShelf.of, firsts(ratings.columns)), fallback.nbytes
+        shelves, size = items.map(VectorShelf.of, ratings.columns.firsts), fallback.nbytes
         axes = ratings.rows, ratings.columns
         seen, shelf_bytes = ratings.by_row.blocks, (size + 8) * len(ratings.columns)
         return cls(*axes, users, seen, shelves, fallback, size, shelf_bytes, ratings.by_row.sizes)
@@ -132,14 +132,11 @@ class Scorer:
         )  # fmt: skip
 
 
-def firsts(axis: Axis) -> Blocks:
-    """The position of each block's first id."""
-    return Blocks.of(axis.starts[:-1].tolist())
-
-
 def popularity(ratings: Matrix, counts: Blocks) -> Scorer:
     """Every user scores an item by its count, given as blocks of one column."""
-    return Scorer.of_vectors(ratings, ratings.rows.heights.map(_ones), counts, _ones(1))
+    return Scorer.of_vectors(
+        ratings, ratings.rows.filled(1, 1), counts, np.ones((1, 1), np.float32)
+    )
 
 
 def item_counts(ratings: Matrix) -> Blocks:
@@ -148,7 +145,3 @@ def item_counts(ratings: Matrix) -> Blocks:
 
 def _column(counts: np.ndarray) -> np.ndarray:
     return counts.astype(np.float32)[:, None]
-
-
-def _ones(height: int) -> np.ndarray:
-    return np.ones((height, 1), np.float32)

@@ -13,11 +13,10 @@ from dcf.engine.rows import no_entries, stacked
 from dcf.models import likeness
 from dcf.models.base import OPEN
 from dcf.models.listing import Desk
-from dcf.models.scoring import Query, Scorer, by_block, firsts, item_counts
+from dcf.models.scoring import Query, Scorer, by_block, item_counts
 from dcf.models.selection import TunedRanker
 from dcf.models.shelves import WeightShelf
 from dcf.solvers import gram, lasso
-from dcf.solvers.implicit import as_ones
 from dcf.solvers.problem import Graphs, Problem
 from dcf.solvers.state import State
 
@@ -102,15 +101,15 @@ class SLIM(TunedRanker):
         fitted = self._fitted()
         ratings, state, items = fitted.ratings, fitted.state, fitted.ratings.columns
         seen = ratings.by_row.blocks
-        histories = seen.map(as_ones) if fitted.settings["binary"] else seen
+        histories = seen.map(Stripe.as_ones) if fitted.settings["binary"] else seen
         priors = state["counts"].map(_priors)
-        shelves = state["weights"].map(WeightShelf.of, firsts(items), len(items), priors)
+        shelves = state["weights"].map(WeightShelf.of, items.firsts, len(items), priors)
         size = 8 * (int(state["sizes"].sum()) + len(items) * (len(shelves) + 1))
         sizes = ratings.by_row.sizes
         return Scorer(ratings.rows, items, histories, seen, shelves, no_entries(1), 8, size, sizes)
 
     def newcomer(self, history: Stripe, desk: Desk) -> Stripe:
-        return as_ones(history) if self._fitted().settings["binary"] else history
+        return history.as_ones() if self._fitted().settings["binary"] else history
 
     def reasons(self, desk: Desk, user: int, query: Query, item: int) -> dict[str, Any]:
         history = query.features

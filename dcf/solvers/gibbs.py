@@ -61,10 +61,10 @@ def start(side: Side, width: int, random: np.random.Generator) -> Chain:
     features, keys = features_of(side), side.axis.keys
     return Chain(
         keys.map(normal_rows, width, _seeds(random)[0]).map(np.multiply, F32(0.05)).persist(),
-        features.keys.map(filled, width, 0).persist(),
+        features.keys.map(_no_coefficients, width).persist(),
         np.zeros((2, width), F32),
         usual_precisions(width, len(features.sizes)),
-        keys.map(filled, 1, 1).persist(),
+        side.axis.filled(1, 1).persist(),
     )
 
 
@@ -165,8 +165,8 @@ def _seeds(random: np.random.Generator) -> list[int]:
     return random.integers(2**63, size=2).tolist()
 
 
-def filled(keys: np.ndarray, width: int, value: float) -> np.ndarray:
-    return np.full((len(keys), width), value, F32)
+def _no_coefficients(keys: np.ndarray, width: int) -> np.ndarray:
+    return np.zeros((len(keys), width), F32)
 
 
 def _design(

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dcf.data import Matrix, axis
 from dcf.engine import Blocks, Each, Stripe, Table, current
+from dcf.engine.rows import batches, no_entries
 from dcf.kernels.lasso import add_overlaps
-from dcf.solvers.implicit import as_ones
 
 PIECE_FLOATS = 1 << 22
 DENSE_SHARE = 1 / 8  # a row that may be fuller than this is quicker to use with its zeros
@@ -38,7 +38,7 @@ class Grams(NamedTuple):
 def grams(ratings: Matrix, binary: bool, floor: float) -> Grams:
     """Items that cannot reach `floor` with any other may be left out, unless it is negative."""
     users, items = (
-        stripes.blocks.map(as_ones) if binary else stripes.blocks
+        stripes.blocks.map(Stripe.as_ones) if binary else stripes.blocks
         for stripes in (ratings.by_row, ratings.by_column)
     )
     width, high = len(ratings.columns), 1.0 if binary else ratings.summary.high
@@ -46,8 +46,7 @@ def grams(ratings: Matrix, binary: bool, floor: float) -> Grams:
     room = items.map(_room, counts, width, high, floor).keep()
     total = int(room.map(np.sum).sum())
     size = min(max(total // axis.USUAL_BLOCKS, axis.SMALLEST_BLOCK), PIECE_FLOATS)
-    firsts = Blocks.of(ratings.columns.starts[:-1].tolist())
-    bands = items.map(_cut, room, firsts, size).flatten()
+    bands = items.map(_cut, room, ratings.columns.firsts, size).flatten()
     useful = ratings.columns.whole(room.map(np.greater, 0))
     pieces = bands.map(_multiply, Each(users), ratings.rows.starts, useful)
     with nullcontext() if current().reserve(5 * total) else current().spilling():
@@ -56,7 +55,7 @@ def grams(ratings: Matrix, binary: bool, floor: float) -> Grams:
 
 
 def _squares(items: Stripe) -> np.ndarray:
-    return np.bincount(items.rows(), np.square(items.values), items.height).astype(F32)
+    return items.squares().astype(F32)
 
 
 def _room(items: Stripe, counts: Table, width: int, high: float, floor: float) -> np.ndarray:
@@ -70,9 +69,8 @@ def _room(items: Stripe, counts: Table, width: int, high: float, floor: float) -
 
 
 def _cut(items: Stripe, room: np.ndarray, start: int, size: int) -> Iterator[tuple]:
-    cuts = np.flatnonzero(np.diff((np.cumsum(room) - room) // size)) + 1
-    for first, stop in pairwise([0, *cuts.tolist(), len(room)]):
-        yield start + first, items.band(first, stop), room[first:stop]
+    for rows in batches(room, size):
+        yield start + rows.start, items.band(rows.start, rows.stop), room[rows]
 
 
 def _multiply(
@@ -82,23 +80,14 @@ def _multiply(
     is_dense, counts = room == width, items.counts()
     full = items.where(np.repeat(is_dense, counts))
     full = full._replace(offsets=np.append(0, full.offsets[1:][is_dense]))
-    thin = _csr(items.where(np.repeat((room > 0) & ~is_dense, counts)), starts[-1])
-    dense, sparse = np.zeros((full.height, width), F32), thin[:, :0] @ _csr(None, width)
+    thin = items.where(np.repeat((room > 0) & ~is_dense, counts)).to_scipy(starts[-1])
+    dense, sparse = np.zeros((full.height, width), F32), no_entries(len(room)).to_scipy(width)
     for number, (first, stop) in enumerate(pairwise(starts.tolist())):
         block = users(number)
         add_overlaps(full, block, first, dense)
         if thin.nnz:
-            sparse += thin[:, first:stop] @ _csr(block, width)
+            sparse += thin[:, first:stop] @ block.to_scipy(width)
     sparse.sort_indices()
-    rows = Stripe(sparse.indptr.astype(np.int64), sparse.indices.astype(np.uint32), sparse.data)
+    rows = Stripe.from_scipy(sparse)
     slots = np.where(is_dense, np.cumsum(is_dense) - 1, -1)
     return Gram(start, slots, dense, rows.where(useful.take(rows.columns)))
-
-
-def _csr(stripe: Stripe | None, width: int) -> Any:
-    from scipy.sparse import csr_array
-
-    if stripe is None:
-        return csr_array((0, width), dtype=F32)
-    arrays = stripe.values, stripe.columns.view(np.int32), stripe.offsets.astype(np.int32)
-    return csr_array(arrays, (stripe.height, width))

@@ -7,17 +7,12 @@ Each rating corrects one term of that.
 import numpy as np
 
 from dcf.engine import Blocks, Stripe, Table, Total
-from dcf.kernels.products import add_product
-from dcf.kernels.vector import lanes_of
+from dcf.graphs.base import block_product
 from dcf.solvers import conjugate
 from dcf.solvers.penalty import Penalty
 
 F32 = np.float32
 GRAM_ROWS = 1 << 14  # converted to float64 at once
-
-
-def as_ones(stripe: Stripe) -> Stripe:
-    return stripe._replace(values=np.ones(len(stripe.values), F32))
 
 
 def gram_of(rows: np.ndarray) -> np.ndarray:
@@ -34,18 +29,11 @@ def ridged(gram: np.ndarray, l2: float) -> np.ndarray:
     return gram + np.eye(len(gram)) * max(l2, 1e-6 * np.trace(gram) / len(gram), 1e-12)
 
 
-def product(stripe: Stripe, other: Table) -> np.ndarray:
-    out = np.zeros((stripe.height, other.width), F32)
-    for rows, tile, table in other.tiles(stripe):
-        add_product(*tile, table, out[rows], lanes_of(table))
-    return out
-
-
 def update_unweighted(
     stripe: Stripe, own: np.ndarray, other: Table, gram: np.ndarray, l2: float, scored: bool
 ) -> tuple[np.ndarray, float]:
     """The best rows for `‖X − U Vᵀ‖²`, and the old rows' penalty plus, if `scored`, that error."""
-    pulls, squares = product(stripe, other), gram_of(own)
+    pulls, squares = block_product(stripe, other), gram_of(own)
     loss = l2 * np.trace(squares)
     if scored:
         targets = np.einsum("i,i", stripe.values, stripe.values, dtype=float)

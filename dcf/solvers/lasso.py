@@ -5,14 +5,13 @@ promising zeros as a working set, and solves on that set's own small Gram matrix
 and that matrix are folds over the pieces, so a task holds one of those at a time.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcf.engine import Stripe, Table
-from dcf.engine.rows import stacked, taken
+from dcf.engine.rows import batches, stacked, taken
 from dcf.kernels.lasso import choose_working, descend, list_candidates, subtract_rows
 from dcf.solvers.gram import Gram
 
@@ -41,11 +40,6 @@ class Fold(NamedTuple):
             subtract_rows(self.pieces(number), picks, wanted, *where, marks)
 
 
-def _batches(sizes: np.ndarray) -> Iterator[slice]:
-    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // BATCH_FLOATS)) + 1
-    return (slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(sizes)]))
-
-
 def _candidates(own: Gram, rows: np.ndarray, l1: float, most: int) -> Stripe:
     room = own.lengths()[rows].sum() + 1
     out = Stripe(np.zeros(len(rows) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, F32))
@@ -57,7 +51,7 @@ def nearest(own: Gram, diagonal: Table, count: int, l1: float) -> Gram:
     """The piece with only each row's `count` candidates of the highest cosine."""
     width, parts = own.dense.shape[1], []
     lengths = np.sqrt(diagonal.take(np.arange(width)))
-    for batch in _batches(own.lengths()):
+    for batch in batches(own.lengths(), BATCH_FLOATS):
         found = _candidates(own, np.arange(batch.start, batch.stop), l1, width)
         found = found._replace(values=found.values + F32(l1))
         cosines, keep = found.values / lengths[found.columns], np.ones(len(found.values), bool)
@@ -83,7 +77,7 @@ def improve(
         return weights, status
     squares, fold = diagonal.take(np.arange(starts[-1])), Fold(pieces, starts)
     status, parts = status.copy(), [taken(weights, settled)]
-    for batch in _batches(own.lengths()[pending]):
+    for batch in batches(own.lengths()[pending], BATCH_FLOATS):
         rows = pending[batch]
         better, status[rows] = _round(own, rows, taken(weights, rows), fold, squares, penalties)
         parts.append(better)
@@ -125,7 +119,7 @@ def _solve(working: Stripe, slopes: np.ndarray, fold: Fold, l2: float, enough: n
     """Minimise over the working sets, whose values are changed in place."""
     counts = working.counts()
     grams = np.empty(min(BATCH_FLOATS + counts.max() ** 2, (counts**2).sum()), F32)
-    for batch in _batches(counts**2):
+    for batch in batches(counts**2, BATCH_FLOATS):
         part, sizes = working.band(batch.start, batch.stop), counts[batch]
         bases = np.cumsum(sizes**2) - sizes**2
         fold.subtract(part, part, bases, True, grams)

@@ -71,9 +71,9 @@ def _stacked(side: Side, tables: list[Matrix]) -> Features:
     for table in tables:
         rows, columns = table.by_row.blocks, table.by_column.blocks
         if table is side.ratings:
-            rows, columns = rows.map(_pattern), columns.map(_pattern)
+            rows, columns = rows.map(Stripe.as_ones), columns.map(Stripe.as_ones)
         scale = rows.map(_scale).keep()
-        by_row.append(rows.map(_scaled_rows, scale))
+        by_row.append(rows.map(Stripe.scaled, scale))
         by_column.append(columns.map(_scaled_columns, side.axis.whole(scale)))
     axes = [table.columns for table in tables]
     sizes = [len(axis) for axis in axes]
@@ -91,17 +91,8 @@ def _stacked(side: Side, tables: list[Matrix]) -> Features:
     )
 
 
-def _pattern(stripe: Stripe) -> Stripe:
-    return stripe._replace(values=np.ones_like(stripe.values))
-
-
 def _scale(stripe: Stripe) -> np.ndarray:
-    squares = np.bincount(stripe.rows(), np.square(stripe.values, dtype=float), stripe.height)
-    return reciprocal(np.sqrt(squares * (1 + FEW_FEATURES / stripe.counts().clip(1))))
-
-
-def _scaled_rows(stripe: Stripe, scale: np.ndarray) -> Stripe:
-    return stripe._replace(values=stripe.values * np.repeat(scale, stripe.counts()))
+    return reciprocal(np.sqrt(stripe.squares() * (1 + FEW_FEATURES / stripe.counts().clip(1))))
 
 
 def _scaled_columns(stripe: Stripe, scale: Table) -> Stripe:

@@ -4,7 +4,7 @@
 small file. So does any Python value passed to `pyarrow.compute` as an operand.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,11 @@ def from_strings(strings: Sequence[str] | Sequence[bytes]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def as_table(columns: Mapping[str, np.ndarray | pa.Array]) -> pa.Table:
+    arrays = [from_numpy(c) if isinstance(c, np.ndarray) else c for c in columns.values()]
+    return pa.Table.from_arrays(arrays, list(columns))
 
 
 def blank(array: pa.Array, where: pa.Array) -> pa.Array:
