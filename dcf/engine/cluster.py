@@ -16,6 +16,7 @@ import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
 from distributed.comm import CommClosedError
+from distributed.utils import silence_logging_cmgr
 
 from dcf import __version__
 from dcf.engine.expression import Node, Remote
@@ -240,5 +241,6 @@ def connection(address: str) -> Iterator[Client]:
         client = Client(**where, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ResourceError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
+    # Dask logs a traceback for each call that finds the scheduler gone, and dcf says that itself.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         yield client

@@ -10,6 +10,7 @@ from dcf.data import Matrix
 from dcf.engine import Blocks, Total
 from dcf.errors import InputError
 from dcf.kernels.multiplicative import FLOOR
+from dcf.kernels.products import weighted_sum
 from dcf.models.base import OPEN
 from dcf.models.factors import NAMES, sides_of
 from dcf.models.regularized import GraphModel
@@ -34,6 +35,7 @@ class GWNMF(GraphModel):
     """
 
     name: ClassVar[str] = "gwnmf"
+    patience: ClassVar[int] = 4
 
     solver: str | None = None
 
@@ -65,10 +67,11 @@ class GWNMF(GraphModel):
     def _start(self, problem: Problem, ranks: tuple[int, int]) -> State:
         """Uniform on (0, 1) as published, or else rows near one that predicts the mean rating."""
         summary = problem.ratings.summary
-        span = summary.high - summary.low
-        # A scale with negative ratings, or far from zero, is moved to where 1 to 5 would lie.
-        is_moved = not self.paper and not 0 <= summary.low <= span
-        offset = summary.low - (span / 4 or 1) if is_moved else 0.0
+        # Biases come from rows that move along the mean row, which works best if the mean is about
+        # three deviations above zero, as on a scale of 1 to 5. Other scales are moved there.
+        spread = summary.deviation or 1.0
+        is_usual = summary.low >= 0 and 2 * spread <= summary.mean <= 6 * spread
+        offset = 0.0 if self.paper or is_usual else min(summary.low, summary.mean - 3 * spread)
         state: State = {"offset": np.array([offset])}
         for number, (name, side) in enumerate(zip(NAMES, problem.sides, strict=True)):
             rows = side.uniform(ranks[number], 2 * self.seed + number)
@@ -181,7 +184,7 @@ def _around(uniform: np.ndarray, level: float) -> np.ndarray:
 
 
 def _column_squares(rows: np.ndarray) -> np.ndarray:
-    return np.square(rows).sum(axis=0, dtype=float)
+    return weighted_sum(np.square(rows), np.ones(len(rows), F32))
 
 
 def _lengths(squares: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,10 @@ STEPS = {"l2": 1.6, "user_weight": 2.5, "item_weight": 2.5, "l2_per_rating": 1.6
 @dataclass(kw_only=True, eq=False, repr=False)
 class GraphModel(RatingModel):
     """The settings that the factorizations with graphs share."""
+
+    # How many times longer than usual the search trains. A weaker penalty always helps at first,
+    # so trials that are short beside the model's convergence would choose too little.
+    patience: ClassVar[int] = 1
 
     rank: int = OPEN
     l2: float | None = None
@@ -97,5 +101,6 @@ class GraphModel(RatingModel):
             quick.start(problem),
             lambda values, *where: replace(quick, **settings(values)).sweep(problem, *where)[0],
             lambda state: self.predictor(train, state).errors(triples).map(np.square),
+            patience=self.patience,
         )
         return settings(best), rmse

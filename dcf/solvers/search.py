@@ -1,7 +1,7 @@
 """Choosing the settings that the user left open, for a few times the cost of one fit.
 
 One model is trained on the ratings less a validation share. Then each open setting in turn is
-moved up or down while that helps, each trial continuing from the factors so far for a sweep or two.
+moved up or down while that helps, each trial continuing from the factors so far for a few sweeps.
 """
 
 import math
@@ -36,6 +36,7 @@ def choose(
     sweep: Callable[[Values, State, int], State],
     errors: Callable[[State], Blocks],
     figure: Callable[[float], float] = math.sqrt,
+    patience: int = 1,
 ) -> tuple[Values, float]:
     """The best values found, starting from `values`, and their validation figure.
 
@@ -44,6 +45,7 @@ def choose(
         sweep: runs the sweep of the given number under some values.
         errors: gives a state's squared errors on the validation ratings, or other losses.
         figure: turns the mean of those into the figure to show.
+        patience: multiplies the sweeps of every trial.
     """
 
     def attempt(values: Values, state: State, numbers: range) -> Trial:
@@ -52,9 +54,10 @@ def choose(
         state = shorn(state)
         return Trial(values, state, errors(state).keep())
 
-    later = range(FIRST_SWEEPS, FIRST_SWEEPS + TRIAL_SWEEPS)
+    first = range(patience * FIRST_SWEEPS)
+    later = range(first.stop, first.stop + patience * TRIAL_SWEEPS)
     with stage("choose settings", len(values) + 1) as advance:
-        best = attempt(values, state, range(FIRST_SWEEPS))
+        best = attempt(values, state, first)
         advance(validation=figure(_mean(best)))
         for name, step in steps.items():
             # Rivals start from the same factors, so that more training does not pass for a gain.

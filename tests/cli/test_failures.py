@@ -94,7 +94,7 @@ def test_workers_die_and_join_and_then_the_scheduler_dies(expected, start, comma
     message = run.communicate(timeout=120)[1].decode()
     assert run.returncode
     assert "--resume" in message
-    assert "Traceback" not in message
+    assert "Traceback" not in message, message
     command(*TRAIN[:4], *OPTIONS, "--resume")
     assert np.array_equal(factors(tmp_path), expected)
 
