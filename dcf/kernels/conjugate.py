@@ -6,6 +6,7 @@ A row has factors `u` and perhaps a bias `b`, and its quadratic is
 
 Its Hessian is close to `count × C + diagonal`, where C is the mean of `v vᵀ` over all entries. In
 C's eigenbasis that is cheap to invert, and with it one step does the work of three plain ones.
+For wide rows, only the leading eigenvectors are told apart.
 
 For implicit feedback the quadratic is `uᵀ G u + Σⱼ (1 + wⱼ) (pⱼ − u·vⱼ)² − (u·vⱼ)²`, where
 `wⱼ = alpha |xⱼ|` and `pⱼ = xⱼ > 0`. The basis then makes G the identity as well.
@@ -31,6 +32,8 @@ from dcf.kernels.vector import (
 F32, U64 = np.float32, np.uint64
 TINY = F32(1e-25)
 CACHED_ROW = U64(2048)
+WIDEST_INTERLEAVED = 48  # four wider rows at once would not fit the registers
+WIDE_LOOKAHEAD = U64(12)
 
 
 @inlined
@@ -60,7 +63,7 @@ def _residuals(columns, values, table, biases, weights, start, stop, u, level, l
     at, ahead = start, lookahead(table)
     # A second pass finds a short row's factors in the cache, and must not evict them.
     limit = U64(len(columns)) if values is not None else stop * U64(stop - start > CACHED_ROW)
-    while at + U64(4) <= stop:
+    while len(lanes) <= WIDEST_INTERLEAVED and at + U64(4) <= stop:
         if at + ahead + U64(4) <= limit:
             for later in range(at + ahead, at + ahead + U64(4)):
                 prefetch(table, columns[later], lanes)
@@ -79,6 +82,8 @@ def _residuals(columns, values, table, biases, weights, start, stop, u, level, l
         squares += (la + lb) + (lc + ld)
         at += U64(4)
     for entry in range(at, stop):
+        if len(lanes) > WIDEST_INTERLEAVED and entry + WIDE_LOOKAHEAD < limit:
+            prefetch(table, columns[entry + WIDE_LOOKAHEAD], lanes)
         v = gather(table, columns[entry], lanes)
         error, loss = _term(values, biases, weights, columns, entry, level, dot(u, v))
         even = fma(error, v, even)
@@ -119,6 +124,8 @@ def solve_rows(
     basis: Array,
     inverse: Array,
     spectrum: Array,
+    remainder: float,
+    narrow: Lanes,
     steps: int,
     relaxation: float,
     non_negative: bool,
@@ -129,7 +136,8 @@ def solve_rows(
 
     With `biases`, the opposite side's, the last column of `own` is the bias; else pass None.
     `diagonal` to `bias_strength` are those of `dcf.solvers.penalty.Penalty`. C is
-    `basis @ diag(spectrum) @ inverse`. No row's step raises the objective, graph terms included.
+    `basis @ diag(spectrum) @ inverse`, and if `basis` is `narrow`, `remainder` times the identity
+    in all other directions. No row's step raises the objective, graph terms included.
 
     For implicit feedback `weights` are the values again, `gram` is G and `offset` is alpha; else
     pass None for the first two.
@@ -137,9 +145,10 @@ def solve_rows(
     rank = own.shape[1] - (biases is not None)
     scratch = np.zeros((1, max(len(lanes), 2)), F32)
     scratch[0, :rank] = 1
-    live, eigenvalues = load(scratch, 0, lanes), load(spectrum, 0, lanes)
+    live, eigenvalues = load(scratch, 0, lanes), load(spectrum, 0, narrow)
     middle, zero = load(centre, 0, lanes) * live, full(0, lanes)
-    typical = dot(eigenvalues, live) / F32(max(rank, 1))
+    others = F32(remainder * max(rank - len(narrow), 0))
+    typical = (dot(eigenvalues, full(1, narrow)) + others) / F32(max(rank, 1))
     for row in range(len(own)):
         start, stop = span(offsets, row)
         count, stiffness = F32(stop - start), diagonal[row]
@@ -166,7 +175,8 @@ def solve_rows(
         losses[row, 1] = -dot(u, slack) - b * b_slack
         r, b_r = r + slack, b_r + b_slack
 
-        scales = live / maximum(fma(eigenvalues, count, floor), TINY)
+        rest = F32(len(narrow) < len(lanes)) / max(F32(remainder) * count + floor, TINY)
+        scales = F32(1) / maximum(fma(eigenvalues, count, floor), TINY) - rest
         b_scale = F32(0) if biases is None else F32(1) / max(count + b_stiffness, TINY)
         move, b_move, gain = zero, F32(0), F32(0)
         p, b_p, curved, b_curved, curvature = zero, F32(0), zero, F32(0), F32(1)
@@ -175,8 +185,10 @@ def solve_rows(
             if non_negative:  # coordinates that a plain gradient step would clip go to zero
                 plain = r / max(typical * count + stiffness, TINY)
                 free = at + plain
-            rotated = _times(where_positive(free, r), basis, scratch, lanes)
-            z = where_positive(free, _times(rotated * scales, inverse, scratch, lanes))
+            rotated = _times(where_positive(free, r), basis, scratch, narrow)
+            z = where_positive(
+                free, fma(rest, r, _times(rotated * scales, inverse, scratch, lanes))
+            )
             b_z = b_r * b_scale
             beta = -(dot(z, curved) + b_z * b_curved) / curvature
             p, b_p = fma(beta, p, z), b_z + beta * b_p

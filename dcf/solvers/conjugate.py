@@ -14,6 +14,7 @@ from dcf.solvers.penalty import Penalty
 LONG_ROW = 1 << 19
 FOLD_ENTRIES = 1 << 17
 SAMPLES_PER_FACTOR = 12
+LEADING = 32  # eigenvectors in the preconditioner; all of them would cost each row rank²
 
 
 class Effort(NamedTuple):
@@ -83,19 +84,22 @@ def _square(matrix: np.ndarray) -> np.ndarray:
     return padded(np.pad(matrix, ((0, len(matrix) % 2), (0, 0))))
 
 
-def _spectrum(stripe: Stripe, other: Table, cells: AllCells | None) -> tuple[np.ndarray, ...]:
+def _spectrum(stripe: Stripe, other: Table, cells: AllCells | None) -> tuple:
     """Eigenvectors and values of the mean `v vᵀ` over a sample of the block's entries."""
     rank = other.width
     stride = len(stripe.columns) // (SAMPLES_PER_FACTOR * max(rank, 16)) + 1
     (table, *_), places = other.lookup(stripe.columns[::stride])
     sample = table[places, :rank].astype(float)
+    second, frame = sample.T @ sample / max(len(sample), 1), np.eye(rank)
     if cells:
-        whitening = np.linalg.inv(np.linalg.cholesky(cells.gram)).T
-        sample = sample @ whitening
-    values, vectors = np.linalg.eigh(sample.T @ sample / max(len(sample), 1))
-    values = np.maximum(values, 1e-6 * values.max(initial=0))
-    basis = whitening @ vectors if cells else vectors
-    return _square(basis), _square(basis.T), padded(values[None])
+        frame = np.linalg.inv(np.linalg.cholesky(cells.gram)).T
+    elif rank > LEADING:
+        frame = np.linalg.qr(second @ second @ second[:, :LEADING])[0]
+    values, vectors = np.linalg.eigh(frame.T @ second @ frame)
+    least = 1e-6 * values.max(initial=0)
+    remainder = max((np.trace(second) - values.sum()) / max(rank - len(values), 1), least)
+    basis, spectrum = frame @ vectors, padded(values.clip(min=least)[None])
+    return _square(basis), _square(basis.T), spectrum, float(remainder), lanes_of(spectrum)
 
 
 def _solve_long_row(
