@@ -63,7 +63,7 @@ def recommend(
     """List the best unseen items for some users, or for all."""
     from dcf.models.listing import read_ids
 
-    chosen = [*user, *read_ids(users)] if users else user or None
+    chosen: Any = [*user, *read_ids(users, "users")] if users else user or None
     how = {"allow": allow, "deny": deny, "include_seen": include_seen}
     _call(
         model, "recommend", values, chosen, top, history=dict(map(_rated, history)) or None, **how

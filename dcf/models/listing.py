@@ -106,8 +106,9 @@ class Directory:
         return positions[places], ids.labels(kind).take(from_numpy(places))
 
     def mask(self, given: Any, option: str) -> np.ndarray:
-        """Which positions a list of ids, or a file with one on each line, names."""
-        positions, _ = self.find(read_ids(given) if isinstance(given, str | os.PathLike) else given)
+        """Which positions a list of ids, or a file of them, names."""
+        is_file = isinstance(given, str | os.PathLike)
+        positions, _ = self.find(read_ids(given, "items") if is_file else given)
         if unknown := np.count_nonzero(positions < 0):
             logger.info(f"{unknown:,} of the {len(positions):,} ids in {option} are unknown")
         mask = np.zeros(len(self.axis), bool)
@@ -119,7 +120,7 @@ class Directory:
         if source is None:
             return None
         scan = tables.scan(source, "titles")
-        table = pa.concat_tables(batch.table for piece in scan.pieces for batch in piece())
+        table = scan.table()
         positions, _ = self.find(table["row"])
         if not (known := np.flatnonzero(positions >= 0)).size:
             raise InputError(f"{scan.description}: none of its ids is among the model's items")
@@ -133,11 +134,12 @@ def _text(given: Any) -> str:
     return str(int(given) if isinstance(given, float) and given.is_integer() else given)
 
 
-def read_ids(location: Any) -> list[str]:
-    import fsspec
-
-    with fsspec.open(location, "rt", encoding="utf-8-sig", errors="replace") as lines:
-        return [line.strip() for line in lines if line.strip()]
+def read_ids(location: Any, kind: tables.Kind) -> list[Any]:
+    """The "users" or "items" that a file lists. A list that a job wrote may well be empty."""
+    try:
+        return list(tables.scan(location, kind).table()["row"].to_pylist())
+    except tables.EmptyInput:
+        return []
 
 
 class Desk:

@@ -18,8 +18,9 @@ Values = dict[Any, float]
 
 FIRST_SWEEPS = 6
 TRIAL_SWEEPS = 2
-MOST_MOVES = 4
-# A move must gain this many standard errors, or noise would steer small data sets.
+MOST_MOVES = 6
+# A move down must gain this many standard errors, or noise would steer small data sets. A move up,
+# to the safer model, need only gain: where one outlier decides the error, nothing is significant.
 SIGNIFICANCE = 1.0
 
 
@@ -66,7 +67,7 @@ def choose(
                 moves = 0
                 while moves < MOST_MOVES:
                     rival = attempt({**best.values, name: best.values[name] * factor}, start, later)
-                    if not _beats(rival, best):
+                    if not _beats(rival, best, SIGNIFICANCE * (factor < 1)):
                         break
                     best, moves = rival, moves + 1
                 del rival
@@ -85,6 +86,6 @@ def _mean(trial: Trial) -> float:
     return float(total / count)
 
 
-def _beats(rival: Trial, best: Trial) -> bool:
+def _beats(rival: Trial, best: Trial, margin: float) -> bool:
     count, gain, squares = best.errors.map(np.subtract, rival.errors).map(_moments).sum()
-    return bool(gain > SIGNIFICANCE * np.sqrt(max(squares - gain**2 / count, 0)))
+    return bool(gain > margin * np.sqrt(max(squares - gain**2 / count, 0)))

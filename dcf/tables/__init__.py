@@ -6,7 +6,7 @@ needs it.
 """
 
 from dcf.tables.pieces import Batch, Piece
-from dcf.tables.scanning import Kind, Scan, scan
+from dcf.tables.scanning import EmptyInput, Kind, Scan, scan
 from dcf.tables.writing import write
 
-__all__ = ["Batch", "Kind", "Piece", "Scan", "scan", "write"]
+__all__ = ["Batch", "EmptyInput", "Kind", "Piece", "Scan", "scan", "write"]

@@ -64,9 +64,13 @@ class Entries:
 
 
 @dataclass(frozen=True)
-class Titles:
+class Labels:
+    """Ids, and their titles if there is a second position."""
+
     positions: Sequence[int]
 
     def __call__(self, cells: Sequence[pa.Array]) -> Batch:
-        titles = pc.fill_null(as_text(cells[1]), from_strings([""])[0])
-        return Batch(pa.table({"row": as_ids(cells[0], "id"), "title": titles}), 0)
+        columns = {"row": as_ids(cells[0], "id")}
+        if len(cells) > 1:
+            columns["title"] = pc.fill_null(as_text(cells[1]), from_strings([""])[0])
+        return Batch(pa.table(columns), 0)

@@ -28,8 +28,8 @@ _LONG_FIELD = 200
 Record = tuple[int, list[str]]
 
 
-def text_source(file: File, named: Sequence[str], piece_rows: int) -> Source:
-    """`named` are column names that the user expects in the header."""
+def text_source(file: File, named: Sequence[str], piece_rows: int, fewest: int) -> Source:
+    """`named` are column names that the user expects in the header, of `fewest` columns or more."""
     text = TextFile.of(file)
     head, whole = text.head()
     rows = text.estimate_lines(head, whole)
@@ -44,12 +44,18 @@ def text_source(file: File, named: Sequence[str], piece_rows: int) -> Source:
 
     banner = lines[0].lower().split() if lines and lines[0].startswith("%%MatrixMarket") else []
     separator = " " if banner else _separator(lines)
+    if fewest == 1 and separator == " ":  # in a list, a space is part of an id
+        separator = ","
     found = _first_records(text, lines, separator, whole)
     if not found:
         return Source(file.name, "text", None, [], 0, [])
     if banner:
         _check_matrix(file.name, banner, found[0][1], rows - found[0][0] - 1, whole)
         header, body = None, found[1:]
+    elif fewest == 1 and _commonest([_filled(fields) for _, fields in found]) == 1:
+        first_row = found[0][1]
+        is_header = is_known(first_row[0]) or _is_id_name(first_row[0])
+        header, body = (first_row, found[1:]) if is_header else (None, found)
     else:
         header, body = _header_and_body(found, lines, separator, named)
     if not body:
@@ -58,10 +64,10 @@ def text_source(file: File, named: Sequence[str], piece_rows: int) -> Source:
     first = body[0][0]
     parser = _parser(separator, header, body, lines[first : body[-1][0] + 1])
     fitting = [fields for _, fields in body if parser.fits(fields)]
-    if parser.width < 2 or not fitting:
+    if parser.width < fewest or not fitting:
         raise InputError(
-            f"{file.name}, line {first + 1}: expected {max(parser.width, 2)} fields separated by "
-            f"comma, tab, semicolon, pipe, space or '::' but found {lines[first].strip()[:40]!r}"
+            f"{file.name}, line {first + 1}: expected {max(parser.width, fewest)} fields separated "
+            f"by comma, tab, semicolon, pipe, space or '::' but found {lines[first].strip()[:40]!r}"
         )
     columns = list(zip(*fitting, strict=False))[: parser.width]
     # Quoted prose may hold line ends, and then a byte range could begin within a record.
@@ -190,9 +196,13 @@ def _has_number(fields: Sequence[str]) -> bool:
     return any(map(_NUMBER.fullmatch, fields))
 
 
+def _is_id_name(field: str) -> bool:
+    return simplified(field) in ("id", "ids") or bool(re.search(r"[_ ](?i:id)$|[a-z]I[dD]$", field))
+
+
 def _stands_out(fields: list[str], below: list[list[str]]) -> bool:
     """Whether unfamiliar words are a header: they stand above numbers, or begin with "id"."""
-    if simplified(fields[0]) == "id" or re.search(r"[_ ](?i:id)$|[a-z]I[dD]$", fields[0]):
+    if _is_id_name(fields[0]):
         return True
     if _has_number(fields):
         return False

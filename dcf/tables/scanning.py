@@ -11,13 +11,18 @@ import pyarrow as pa
 from dcf.errors import InputError
 from dcf.tables import columns as column_choice
 from dcf.tables import files, frames, matrices, names
-from dcf.tables.entries import WORDS, Entries, Titles
+from dcf.tables.entries import WORDS, Entries, Labels
 from dcf.tables.features import Features, choose_attributes, id_position, movielens_attributes
 from dcf.tables.layout import text_source
 from dcf.tables.pieces import Converter, Piece, Source
 from dcf.tables.times import date_format
 
-Kind = Literal["ratings", "pairs", "edges", "features", "movielens", "titles"]
+Kind = Literal["ratings", "pairs", "edges", "features", "movielens", "titles", "users", "items"]
+LISTS = {"users": names.USER, "items": names.ITEM}
+
+
+class EmptyInput(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,10 @@ class Scan:
     id_types: tuple[pa.DataType | None, pa.DataType | None]  # None for text
     shape: tuple[int, int] | None  # of matrices whose ids are positions from 0
     has_values: bool
+
+    def table(self) -> pa.Table:
+        """All rows, read in this process."""
+        return pa.concat_tables(batch.table for piece in self.pieces for batch in piece())
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,7 @@ def scan(
     - pairs: row, column
     - edges, features and movielens: row, column, value
     - titles: row, title
+    - users and items: row
 
     `columns` are names or positions from 1. Values equal to `missing` count as absent.
     """
@@ -65,7 +75,7 @@ def scan(
     sources = [source for source in found if source.rows > 0]  # Spark leaves empty parts
     if not sources:
         cause = "has a header but no rows" if found[0].header else "is empty"
-        raise InputError(f"{found[0].name} {cause}")
+        raise EmptyInput(f"{found[0].name} {cause}")
     plans = _plans(sources, kind, wanted, None if missing is None else str(missing))
     for plan in plans:
         if plan.has_values != plans[0].has_values:
@@ -89,7 +99,7 @@ def scan(
 def _sources(given: Any, kind: str, named: list[str], piece_rows: int) -> list[Source]:
     """Types are told by their package's name, which needs no import."""
     if isinstance(given, str | os.PathLike):
-        return [_file_source(file, named, piece_rows) for file in files.find(given)]
+        return [_file_source(file, kind, named, piece_rows) for file in files.find(given)]
     if isinstance(given, np.ndarray) and kind == "pairs" and given.shape[1:] == (2,):
         given = given.tolist()
     if isinstance(given, list | tuple):
@@ -114,17 +124,19 @@ def _sources(given: Any, kind: str, named: list[str], piece_rows: int) -> list[S
     )
 
 
-def _file_source(file: files.File, named: list[str], piece_rows: int) -> Source:
+def _file_source(file: files.File, kind: str, named: list[str], piece_rows: int) -> Source:
     if file.container == "Parquet":
         from dcf.tables import parquet
 
         return parquet.source(file, piece_rows)
     if file.container == "npz":
         return matrices.npz_source(file, piece_rows)
-    return text_source(file, named, piece_rows)
+    return text_source(file, named, piece_rows, fewest=1 if kind in LISTS else 2)
 
 
 def _plans(sources: list[Source], kind: str, wanted: list[str], missing: str | None) -> list[_Plan]:
+    if kind in LISTS:
+        return [_list_plan(source, LISTS[kind]) for source in sources]
     if kind == "titles":
         return [_titles_plan(source, wanted) for source in sources]
     if kind == "movielens" or (kind == "features" and not all(s.matrix for s in sources)):
@@ -151,6 +163,11 @@ def _plans(sources: list[Source], kind: str, wanted: list[str], missing: str | N
     return plans
 
 
+def _list_plan(source: Source, role: names.Role) -> _Plan:
+    position, *_ = names.matches(list(source.header or []), role) or [id_position(source)]
+    return _Plan(source, Labels((position,)), f"id = {source.label(position)}")
+
+
 def _titles_plan(source: Source, wanted: list[str]) -> _Plan:
     positions = column_choice.resolve(source, wanted) or [id_position(source)]
     others = [p for p in range(len(source.sample)) if p != positions[0]]
@@ -159,7 +176,7 @@ def _titles_plan(source: Source, wanted: list[str]) -> _Plan:
         raise InputError(f"{source.name}: needs a column of ids and a column of titles")
     id, title = [*positions, *named, *others][:2]
     meaning = f"id = {source.label(id)}, title = {source.label(title)}"
-    return _Plan(source, Titles((id, title)), meaning)
+    return _Plan(source, Labels((id, title)), meaning)
 
 
 def _feature_plans(

@@ -97,6 +97,42 @@ def test_tiny_data_gives_a_finite_model(name, rows):
 
 
 @every_model
+def test_ids_come_back_as_given_and_lists_hold_only_unseen_items(name):
+    items = ["007", "7", "034545104X", "NA", "é", "9223372036854775806", "9223372036854775807"]
+    rows = [("all", item, 5.0) for item in items] + [("zero", item, 0.0) for item in items[3:]]
+    model = make(name).fit([*rows, (196, "7", 2.0), ("196", "7", 5.0)])
+    assert model.info()["ratings"] == len(rows) + 1
+    assert model.recommend("all").empty
+    assert sorted(model.recommend("zero")["item"]) == sorted(items[:3])
+    assert model.recommend(196).equals(model.recommend("196"))
+    stranger = model.recommend("nobody")
+    assert (sorted(stranger["item"]), stranger.attrs["unknown"]) == (sorted(items), 1)
+    assert np.isfinite(stranger["score"]).all()
+    assert model.evaluate([("nobody", "7", 4.0), ("zero", "new", 4.0)])["count"] == 2
+
+
+@every_model
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-10, 10), (1, 4e5)])
+def test_any_scale_gives_finite_scores_and_predictions_on_it(name, low, high, frame):
+    scaled = frame.assign(rating=low + (frame.rating - 1) * (high - low) / 4)
+    model = make(name).fit(scaled)
+    assert np.isfinite(model.recommend(top=3)["score"]).all()
+    if hasattr(model, "predict"):
+        predictions = model.predict(scaled).prediction
+        assert predictions.between(low, high).all()
+        assert predictions.corr(scaled.rating) > 0.5
+
+
+@every_model
+def test_no_penalty_and_a_rank_above_the_size_stay_finite(name):
+    model = make(name)
+    penalties = {"l1", "l2", "bias_l2"} & set(model.get_params())
+    rows = [(1, 1, 5.0), (2, 1, 0.0), (2, 2, 0.0), (3, 2, 4.0), (3, 3, 1.0)]
+    assert learnt(model.set_params(**dict.fromkeys(penalties, 0)).fit(rows))
+    assert np.isfinite(model.recommend()["score"]).all()
+
+
+@every_model
 def test_bad_settings_are_named(name, frame):
     with pytest.raises(dcf.InputError, match="--seed must be a whole number"):
         make(name, seed=-1).fit(frame)

@@ -90,6 +90,22 @@ def test_ties_short_lists_and_unknown_users():
         model.explain(1, 99)
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding", "left"),
+    [
+        ("=a\né b\n", "utf-8", ["007", "7"]),
+        ("Item ID\r\n'=a\r\n\r\n é b \r\n", "utf-16", ["007", "7"]),
+        ('user,item\n7,"é b"\n7,=a\n', "latin-1", ["007", "7"]),
+        ("é b\n007\n7", "utf-8-sig", ["=a"]),
+        ("", "utf-8", ["007", "7", "=a", "é b"]),
+    ],
+)
+def test_deny_lists_as_people_save_them(text, encoding, left, tmp_path):
+    model = dcf.Popular().fit([("ann", item) for item in ("007", "7", "=a", "é b")])
+    (tmp_path / "deny.csv").write_bytes(text.encode(encoding))
+    assert sorted(model.recommend("bob", deny=tmp_path / "deny.csv")["item"]) == left
+
+
 def test_measures_equal_their_definitions(frame, tmp_path):
     extra = pd.DataFrame({"user": [1, 9999], "item": [9999, 5], "rating": [4.0, 2.0]})
     train, test = frame[2000:], pd.concat([frame[:2000], extra])

@@ -37,6 +37,13 @@ def test_fifty_ratings_do_no_worse_than_the_baseline(kind):
     assert own <= 1.01 * baseline
 
 
+@rating_models
+def test_play_counts_do_no_worse_than_the_baseline(kind, data):
+    train, test = dcf.Ratings.read(data / "lastfm-2k/user_artists.dat").split(seed=1)
+    scores = kind().fit(train).evaluate(test)
+    assert scores["rmse"] <= 1.01 * scores["baseline"]["rmse"]
+
+
 def test_scores_match_the_predictions_and_keep_unknown_rows(halves):
     train, test = halves
     strangers = pd.DataFrame({"user": [10**6, 1, 10**6], "item": [1, 10**6, 10**6], "rating": 3.0})

@@ -150,12 +150,13 @@ def test_both_solvers_reach_the_same_objective(frame):
     assert quick.user_factors.min().compute() >= 0
 
 
-def test_pmf_converges_to_ridge_regression(frame):
-    model = dcf.MF(paper=True, rank=10, l2=5, max_iter=300).fit(frame)
+@pytest.mark.parametrize("rank", [10, 60])  # wide rows take their own path through the kernel
+def test_pmf_converges_to_ridge_regression(rank, frame):
+    model = dcf.MF(paper=True, rank=rank, l2=5, max_iter=300).fit(frame)
     x, y = oracles.dense(frame, model.users, model.items)
     u, v = model.user_factors.compute().astype(float), model.item_factors.compute()
     exact = [
-        np.linalg.solve(u.T * seen @ u + 5 * np.eye(10), u.T @ column)
+        np.linalg.solve(u.T * seen @ u + 5 * np.eye(rank), u.T @ column)
         for column, seen in zip(x.T, y.T, strict=True)
     ]
     np.testing.assert_allclose(v, exact, atol=2e-3)
