@@ -90,15 +90,17 @@ def race(folder: Path, rank: int, options) -> None:
 
 
 def whole_processes(folder: Path, rank: int, l2: float, sweeps: int, epochs: int) -> None:
-    """From a text file to a saved model, start-up included."""
+    """From a text file to a saved model, start-up included; the better of two runs."""
     train, test = folder / "train.txt", folder / "test.txt"
-    settings = f"--model=mf --rank={rank} --l2=5 --l2-per-rating=0.04 --max-iter={sweeps} --tol=0"
+    settings = f"--model=mf --rank={rank} --l2=5 --l2-per-rating={l2} --max-iter={sweeps} --tol=0"
     harness.header(f"{folder.name}, whole process", "Seconds", "Peak MB", "RMSE")
     with tempfile.TemporaryDirectory() as scratch:
         own, other = f"{scratch}/dcf", f"{scratch}/libmf"
-        run = harness.run(*harness.DCF, "train", train, *settings.split(), "-o", own)
+        command = *harness.DCF, "train", train, *settings.split(), "-o", own, "--overwrite"
+        run = min(harness.run(*command) for _ in range(2))
         harness.row("dcf", run.seconds, run.peak_mb, dcf.load(own).evaluate(test)["rmse"])
-        run = harness.run(*peers.libmf_command(rank, l2, epochs), "--quiet", train, other)
+        command = *peers.libmf_command(rank, l2, epochs), "--quiet", train, other
+        run = min(harness.run(*command) for _ in range(2))
         scored = harness.run("mf-predict", test, other, f"{scratch}/predictions").output
         harness.row("LIBMF", run.seconds, run.peak_mb, float(scored.split()[-1]))
 

@@ -48,6 +48,13 @@ def client():
 
 
 @pytest.fixture
+def log(caplog):
+    """dcf's warnings. A running cluster would silence the handler that pytest shares with Dask."""
+    caplog.set_level("WARNING", "dcf")
+    return caplog
+
+
+@pytest.fixture
 def out_of_core(monkeypatch):
     """Call it to make every plan spill, and gather at most `table_bytes` of a factor at once."""
 

@@ -40,12 +40,14 @@ def ingest(
     if append and (graph or overwrite):
         raise InputError("--append goes with neither --graph nor --overwrite")
     store.check_writable(output, "graph" if graph else "ratings", overwrite or append)
+    if append:
+        store.read_record(output, "ratings")  # a mistyped name must not start a new store
     how: dict[str, Any] = {"columns": columns, "missing": missing}
     with running(output, writes=True, **where):
         data: Any
         if graph:
             data = DataGraph(ratings, "edges" if graph == "trust" else graph, **how)  # type: ignore[arg-type]
-        elif append and store.is_complete(store.locate(output)):
+        elif append:
             data = Ratings.read(output).append(ratings, **how)
         else:
             data = Ratings.read(ratings, **how)
@@ -98,6 +100,8 @@ def split(
     names = [f"{prefix}{part}" for prefix in prefixes for part in ("train", "test")]
     for name in names:
         store.check_writable(f"{output}/{name}.zarr", "ratings", overwrite)
+    if folds and store.is_complete(store.locate(f"{output}/fold{folds + 1}/test.zarr")):
+        raise InputError(f"{output} has more folds, which would overlap; choose another output")
     with running(output, writes=True, **where):
         data = Ratings.read(ratings, columns=columns, missing=missing)
         if folds:

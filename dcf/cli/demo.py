@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dcf.cli import options
-from dcf.cli.printing import show_errors
+from dcf.cli.printing import show_scores
 
 USERS, ITEMS, RATINGS, LINKS = 4000, 800, 60_000, 40_000
 
@@ -23,10 +23,10 @@ def demo(**where: Any) -> None:
         train, test = dcf.Ratings.read(world.ratings(RATINGS)).split()
         trust = dcf.graphs.trust(world.trust(LINKS))
         click.echo(f"Generated {train!r}, {len(test):,} more to test on, and {trust!r}.\n")
-        show_errors("gwnmf, no graph", dcf.GWNMF().fit(train).evaluate(test))
+        show_scores("gwnmf, no graph", dcf.GWNMF().fit(train).evaluate(test))
         model = dcf.GWNMF().fit(train, user_graph=trust)
         click.echo()
-        show_errors("gwnmf, trust", model.evaluate(test))
+        show_scores("gwnmf, trust", model.evaluate(test))
         click.echo("\nSome predictions:")
         model.predict([(0, item) for item in range(5)], output="-")
         click.echo("\nThe best unseen items for two users:")

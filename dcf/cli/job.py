@@ -1,21 +1,30 @@
 """A submitted job as anyone sees it: one small file beside its checkpoint."""
 
+import os
 import re
 import socket
 import time
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import psutil
 
 from dcf import store
-from dcf.cli.workspace import job_folder
-from dcf.errors import StoreError
+from dcf.errors import InputError, StoreError
 from dcf.store.locations import children, read_json, write_text
 
 POLL_SECONDS = 0.5
 SILENT_SECONDS = 60  # a job that has not reported for this long is lost
 FOLDER_NAME = re.compile(r".*(\.work|-[0-9a-f]{8})")  # as `job_folder` makes them
+
+
+def job_folder(output: str, work_dir: str | None) -> str:
+    """Beside the output, or named after it, so that jobs can share a work directory."""
+    url = store.locate(output)
+    if work_dir is None:
+        return f"{url}.work"
+    return f"{store.locate(work_dir)}/{url.rpartition('/')[2]}-{zlib.crc32(url.encode()):08x}"
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,13 @@ class Job:
             cause = "the job died without a word; submit it again, with --resume if it trains"
             report.update(state="lost", error=cause)
         return {"job": self.folder, **report}
+
+    def check_idle(self) -> None:
+        """Refuse to share the output with a running job, unless this process is that job."""
+        report = self.reported() and self.status()
+        is_own = (report.get("host"), report.get("pid")) == (socket.gethostname(), os.getpid())
+        if report.get("state") == "running" and not is_own:
+            raise InputError(f"a job is writing that output; wait, or run dcf cancel {self.folder}")
 
     def wait(self) -> dict[str, Any]:
         """The status, once the job has ended."""

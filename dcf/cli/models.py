@@ -55,18 +55,21 @@ def train(
     **values: Any,
 ) -> None:
     """Train a model. Settings that are not given are chosen on a validation split."""
-    from dcf import load, store
+    from dcf import Ratings, load, store
     from dcf.cli.workspace import running
 
     earlier = load(warm_start) if warm_start else None
     model = options.make_model(name or (earlier.name if earlier else "gwnmf"), values)
     store.check_writable(output, "model", overwrite)
     with running(output, writes=True, resume=resume, **values) as folder:
+        held_out: Any = validation
+        if validation and not Ratings.names_store(validation):
+            held_out = read_ratings((validation,), columns, missing)
         model.fit(
             read_ratings(ratings, columns, missing),
             user_graph=user_graph,
             item_graph=item_graph,
-            validation=validation,
+            validation=held_out,
             warm_start=earlier,
             checkpoint=f"{folder}/checkpoint",
             checkpoint_every=checkpoint_every,
@@ -79,10 +82,12 @@ def train(
 
 def load_for(location: str, method: str) -> Any:
     from dcf import load
+    from dcf.models import MODELS
 
     model = load(location)
     if not hasattr(model, method):
-        raise InputError(f"a {model.name} model cannot {method}")
+        able = " or ".join(name for name, kind in MODELS.items() if hasattr(kind, method))
+        raise InputError(f"{method} needs a model trained with --model {able}, not {model.name}")
     return model
 
 

@@ -48,16 +48,19 @@ def table(rows: Sequence[Sequence[str]]) -> None:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def show_errors(name: str, scores: Mapping[str, Any]) -> None:
+def _show_errors(name: str, scores: Mapping[str, Any]) -> None:
     rows = [(name, scores), ("bias baseline", scores["baseline"])]
     table([["", "MAE", "RMSE"], *([n, f"{s['mae']:.4f}", f"{s['rmse']:.4f}"] for n, s in rows)])
+
+
+def _show_counts(scores: Mapping[str, Any]) -> None:
     click.echo(
         f"{scores['count']:,} ratings; {scores['unknown_users']:,} by unknown users and "
-        f"{scores['unknown_items']:,} of unknown items, which are taken as average ones"
+        f"{scores['unknown_items']:,} of unknown items"
     )
 
 
-def show_ranking(name: str, scores: Mapping[str, Any]) -> None:
+def _show_ranking(name: str, scores: Mapping[str, Any]) -> None:
     rows = [
         [label.format(scores["top"]), f"{scores[key]:.4f}", f"{scores['popularity'][key]:.4f}"]
         for key, label in RANKING_LABELS.items()
@@ -68,8 +71,9 @@ def show_ranking(name: str, scores: Mapping[str, Any]) -> None:
 
 def show_scores(name: str, scores: Mapping[str, Any]) -> None:
     if "rmse" in scores:
-        show_errors(name, scores)
+        _show_errors(name, scores)
     if "rmse" in scores and "ndcg" in scores:
         click.echo()
     if "ndcg" in scores:
-        show_ranking(name, scores)
+        _show_ranking(name, scores)
+    _show_counts(scores)

@@ -61,7 +61,7 @@ def recommend(
     **values: Any,
 ) -> None:
     """List the best unseen items for some users, or for all."""
-    from dcf.models.listing import read_ids
+    from dcf.models.directory import read_ids
 
     chosen: Any = [*user, *read_ids(users, "users")] if users else user or None
     how = {"allow": allow, "deny": deny, "include_seen": include_seen}

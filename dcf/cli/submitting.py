@@ -13,8 +13,7 @@ from typing import Any
 import click
 
 from dcf import store
-from dcf.cli.job import Job
-from dcf.cli.workspace import job_folder
+from dcf.cli.job import Job, job_folder
 from dcf.engine import runtime
 from dcf.errors import InputError, ResourceError
 from dcf.settings import option
@@ -30,8 +29,7 @@ def submit(command: str, *arguments: Any, **options: Any) -> Job:
     """
     order = _order(command, [*map(str, arguments), *_words(options)])
     job = Job(order["folder"])
-    if job.reported() and job.status()["state"] == "running":
-        raise InputError(f"a job is writing that output; wait, or run dcf cancel {job.folder}")
+    job.check_idle()
     if order["scheduler"]:
         _start_on_cluster(order)
     else:

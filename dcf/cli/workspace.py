@@ -1,22 +1,14 @@
 """Where a command runs, and where it keeps its checkpoint and scratch files."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from dcf import store
+from dcf.cli.job import Job, job_folder
 from dcf.engine import runtime
 from dcf.engine.scratch import Folder, delete_scratch
 from dcf.store.locations import is_local
-
-
-def job_folder(output: str, work_dir: str | None) -> str:
-    """Beside the output, or named after it, so that jobs can share a work directory."""
-    url = store.locate(output)
-    if work_dir is None:
-        return f"{url}.work"
-    return f"{store.locate(work_dir)}/{url.rpartition('/')[2]}-{zlib.crc32(url.encode()):08x}"
 
 
 @contextmanager
@@ -29,6 +21,8 @@ def running(
         anchor: the store that the command `writes`, or else one that it reads.
     """
     folder = job_folder(anchor, work_dir)
+    if writes:
+        Job(folder).check_idle()
     # Scratch files go to the temporary directory if only this machine needs them and the job's
     # folder is far away or not the job's to write in.
     in_folder = work_dir or where["scheduler"] or (writes and is_local(folder))

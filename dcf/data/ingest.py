@@ -61,6 +61,10 @@ class Report:
     description: str
     repeated: int  # rows that a later one for the same pair replaced
     skipped: int  # rows with no value
+    has_values: bool = True  # else every value was taken as 1
+
+    def shown(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("description", "repeated", "skipped")}
 
 
 def map_batches(scan: tables.Scan, function: Callable[..., Any], *arguments: Any) -> Blocks:
@@ -110,7 +114,7 @@ def ingest(
             timed=with_time > 0,
         )
         advance()
-    return matrix, Report(scan.description, count - len(matrix), skipped)
+    return matrix, Report(scan.description, count - len(matrix), skipped, scan.has_values)
 
 
 def _sizes(entries: Entries) -> tuple[int, int, int]:

@@ -13,7 +13,7 @@ from dcf.data.axis import LARGEST_BLOCK, Axis
 from dcf.engine import Blocks, Stripe, Table, plan
 from dcf.errors import InputError
 from dcf.kernels.hashing import summarise
-from dcf.kernels.sorting import blocks_of, cell_order, group, keep_latest, offsets_of, pick
+from dcf.kernels.sorting import blocks_of, cell_order, group, keep_latest, offsets_of, pick, put
 from dcf.store import Record
 
 NO_TIMES = np.zeros(0, np.int64)
@@ -42,6 +42,10 @@ class Summary(NamedTuple):
     def spread(self) -> float:
         """The deviation, or a positive stand-in where all values are about equal."""
         return max(self.deviation, 1e-3 * abs(self.mean)) or 1.0
+
+    @property
+    def is_binary(self) -> bool:
+        return self.low == self.high == 1
 
 
 def building(job: str, entries: int, largest: int = LARGEST_BLOCK) -> Any:
@@ -128,6 +132,17 @@ class Matrix:
         """The same matrix, with ids that are quick to look up again and again."""
         known = {"summary": self.summary}
         return self._with(known, rows=self.rows.held(), columns=self.columns.held())
+
+    def kept(self) -> "Matrix":
+        """The same entries without times, no longer read from a store."""
+        rows, columns = (replace(a, blocks=a.blocks.keep()) for a in (self.rows, self.columns))
+        by_row = replace(self.by_row, blocks=self.by_row.blocks.keep())
+        return Matrix(rows, columns, by_row)._with({"summary": self.summary})
+
+    def on_scale_of(self, other: "Matrix") -> "Matrix":
+        """The same entries, with the mean, deviation and range of `other` as their own."""
+        summary = other.summary._replace(entries=len(self), digest=self.summary.digest)
+        return self._with(vars(self) | {"summary": summary})
 
     def untimed(self) -> "Matrix":
         return self._with(vars(self) | {"times": None})
@@ -246,12 +261,11 @@ class Matrix:
 
 
 def _cut_by_row(triples: Triples, starts: np.ndarray) -> Iterator[tuple[int, Triples]]:
-    order, offsets = group(blocks_of(triples.rows, starts), len(starts) - 1)
+    places, offsets = group(blocks_of(triples.rows, starts), len(starts) - 1)
+    grouped = [put(array, places) for array in triples]
     for block, (first, stop) in enumerate(pairwise(offsets.tolist())):
         if first < stop:  # each piece has arrays of its own, so that it can be freed alone
-            rows, *rest = (
-                pick(array, order[first:stop]) if len(array) else array for array in triples
-            )
+            rows, *rest = (array[first:stop].copy() for array in grouped)
             rows -= np.uint32(starts[block])
             yield block, Triples(rows, *rest)
 
@@ -272,8 +286,8 @@ def _compress(pieces: list[Triples], height: int, width: int) -> tuple[Stripe, n
 def _compress_ordered(pieces: list[Triples], height: int) -> Stripe:
     """For entries that arrive without repeats and in order of column."""
     rows, columns, values, _ = _join(pieces)
-    order, offsets = group(rows, height)
-    return Stripe(offsets, pick(columns, order), pick(values, order))
+    places, offsets = group(rows, height)
+    return Stripe(offsets, put(columns, places), put(values, places))
 
 
 def _flip(stripe: Stripe, start: int) -> Triples:

@@ -1,5 +1,6 @@
 """The ratings that users hold."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -49,6 +50,11 @@ class Ratings:
     def names_store(source: Any) -> bool:
         return store.is_store(_sole(source))
 
+    @property
+    def has_values(self) -> bool:
+        """False if the input had only users and items."""
+        return self.report is None or self.report.has_values
+
     def save(self, location: store.Location, *, overwrite: bool = False) -> "Ratings":
         """Write a store, and return the ratings as read from it."""
         with store.writing(location, "ratings", overwrite) as record, self._plan("saving"):
@@ -65,8 +71,12 @@ class Ratings:
     ) -> "Ratings":
         """These ratings and those of `source`, which win where neither has a later time."""
         added = Ratings.read(source, columns=columns, missing=missing)
-        matrix = self.matrix.overlaid(added.matrix)
         report = added.report or Report("ratings", 0, 0)
+        if not added.has_values and not self.matrix.summary.is_binary:
+            raise InputError("the new rows have no rating column, and the old ones have; add it")
+        if self.matrix.times is None and added.matrix.times is not None:
+            logging.getLogger("dcf").warning("the old ratings have no times, so none are kept")
+        matrix = self.matrix.overlaid(added.matrix)
         repeated = report.repeated + len(self) + len(added) - len(matrix)
         return Ratings(matrix, replace(report, repeated=repeated), depth=self.depth)
 
@@ -170,7 +180,7 @@ class Ratings:
             "mean": summary.mean,
             "has_times": matrix.times is not None,
             "blocks": [len(matrix.rows.blocks), len(matrix.columns.blocks)],
-            **(asdict(self.report) if self.report else {}),
+            **(self.report.shown() if self.report else {}),
         }
 
     def __repr__(self) -> str:

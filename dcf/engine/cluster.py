@@ -236,6 +236,8 @@ def local_cluster(workers: int, threads: int) -> Iterator[Client]:
 @contextmanager
 def connection(address: str) -> Iterator[Client]:
     """A client of a running scheduler. TLS comes from Dask's configuration."""
+    if address.endswith(".json") and not os.path.exists(address):
+        logging.getLogger("dcf").warning(f"waiting for a scheduler to write {address}")
     try:
         where = {"scheduler_file": address} if address.endswith(".json") else {"address": address}
         client = Client(**where, set_as_default=False)

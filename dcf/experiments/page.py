@@ -9,11 +9,13 @@ from dcf import __version__
 from dcf.experiments import plots
 from dcf.experiments.sections import Section
 
+GENERATOR = '<meta name="generator" content="dcf">'  # marks a page that may be replaced
 TEMPLATE = """\
 <!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
+<meta name="generator" content="dcf">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">

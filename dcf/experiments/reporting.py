@@ -9,7 +9,7 @@ from dcf.data.ratings import Columns
 from dcf.errors import InputError, StoreError
 from dcf.experiments.activity import errors_by_activity
 from dcf.experiments.journal import RESULTS
-from dcf.experiments.page import page
+from dcf.experiments.page import GENERATOR, page
 from dcf.experiments.plots import Panel
 from dcf.experiments.sections import Section
 from dcf.experiments.tuning import RANKING_METRICS, RATING_METRICS, Tuning
@@ -48,10 +48,10 @@ def report(
     else:
         try:
             title, sections = RENDERERS[subject["kind"]](subject)
-        except (KeyError, TypeError, IndexError):
+        except (KeyError, TypeError, IndexError) as error:
             raise InputError(
                 "report needs a model, or the unchanged results of tune, reproduce or bench"
-            ) from None
+            ) from error
     html = page(title, sections)
     if url is not None:
         write_text(url, html)
@@ -65,6 +65,8 @@ def _target(output: store.Location, overwrite: bool) -> str:
         raise InputError(f"{url}: the output must be a file that ends in .html")
     if files.exists(path) and not overwrite:
         raise StoreError(f"{url} exists; pass --overwrite to replace it")
+    if files.exists(path) and GENERATOR.encode() not in files.cat_file(path, 0, 1000):
+        raise StoreError(f"{url} exists and dcf did not write it; choose another output")
     return url
 
 

@@ -27,6 +27,8 @@ class Graph:
     matrix: Matrix | None = None
     # Whether it is built from the ratings, and so must be built again without held-out ones.
     uses_ratings = False
+    # "user" or "item", if it can only be a graph of that side.
+    side: str | None = None
 
     def operator(self, ratings: Matrix) -> Operator:
         """Multiplication by the adjacency matrix. Its nodes are the rows of `ratings`."""
@@ -69,7 +71,7 @@ class DataGraph(Graph):
 
     def info(self) -> dict[str, Any]:
         counts = {"ids": len(self.matrix.rows), "entries": len(self.matrix)}
-        return {"kind": "graph", "form": self.form, **counts, **asdict(self.report)}
+        return {"kind": "graph", "form": self.form, **counts, **self.report.shown()}
 
     def save(self, location: store.Location, *, overwrite: bool = False) -> None:
         """Write a store that can stand for the source from now on."""

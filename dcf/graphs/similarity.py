@@ -35,7 +35,10 @@ def features(
 
 def movielens(source: Any, *, k: int | None = None) -> "FeatureCosine":
     """Cosine similarity of MovieLens demographics or genres, encoded as by Gu, Zhou and Ding."""
-    return FeatureCosine(source, "movielens", _checked(k))
+    graph = FeatureCosine(source, "movielens", _checked(k))
+    feature = next(iter(graph.matrix.columns.blocks)).labels("string")[0].as_py()
+    graph.side = "item" if feature.startswith("genre") else "user"
+    return graph
 
 
 def _checked(k: int | None) -> int | None:

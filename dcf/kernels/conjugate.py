@@ -121,6 +121,7 @@ def solve_rows(
     pull: Array,
     degrees: Array,
     bias_strength: float,
+    bias_share: float,
     basis: Array,
     inverse: Array,
     spectrum: Array,
@@ -135,7 +136,7 @@ def solve_rows(
     """Improve each row of `own` into `out`. `losses` gets its squared error and penalty before.
 
     With `biases`, the opposite side's, the last column of `own` is the bias; else pass None.
-    `diagonal` to `bias_strength` are those of `dcf.solvers.penalty.Penalty`. C is
+    `diagonal` to `bias_share` are those of `dcf.solvers.penalty.Penalty`. C is
     `basis @ diag(spectrum) @ inverse`, and if `basis` is `narrow`, `remainder` times the identity
     in all other directions. No row's step raises the objective, graph terms included.
 
@@ -157,7 +158,7 @@ def solve_rows(
         if len(pull):
             towards = fma(load(pull, row, lanes), live, towards)
         if biases is not None:
-            b, b_stiffness = own[row, rank], F32(bias_strength) + degrees[row]
+            b, b_stiffness = own[row, rank], F32(bias_strength) + F32(bias_share) * degrees[row]
             b_towards = F32(bias_strength) * centre[0, rank] + (
                 pull[row, rank] if len(pull) else F32(0)
             )
@@ -214,7 +215,7 @@ def solve_rows(
             gain += length * length * curvature
 
         # Linked rows move at the same time, which can cost up to degree × ‖move‖².
-        crowding = degrees[row] * (dot(move, move) + b_move * b_move)
+        crowding = degrees[row] * (dot(move, move) + F32(bias_share) * b_move * b_move)
         stretch = max(min(F32(relaxation), F32(2) * gain / max(gain + crowding, TINY)), F32(1))
         moved = fma(stretch, move, u)
         store(out, row, maximum(moved, 0) if non_negative else moved)

@@ -3,9 +3,14 @@
 Saved stores hold these keys, and splits are promised to repeat: the functions must never change.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from dcf.kernels.compiler import inlined, kernel
+from dcf.kernels.vector import intrinsic
 
 U64 = np.uint64
 LARGEST_KEY = U64(2**63 - 1)
@@ -26,12 +31,41 @@ def unit(bits: np.uint64) -> np.float64:
     return (np.float64(bits >> U64(12)) + 0.5) / 2.0**52
 
 
+@intrinsic
+def _eight_bytes(_: Any, text: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.gep(context.make_array(text)(context, builder, args[0]).data, [args[1]])
+        word = ir.IntType(64)
+        return builder.load(builder.bitcast(address, word.as_pointer()), align=1, typ=word)
+
+    return types.uint64(text, types.int64), emit
+
+
+@inlined
+def _short_number(word: np.uint64, length: int) -> np.int64:
+    """The plain whole number in a little-endian word's first 1 to 8 bytes, or else -1.
+
+    All digits are taken at once, since a loop of varying length is mispredicted.
+    """
+    digits = (word ^ U64(0x3030303030303030)) << U64(64 - 8 * length)
+    others = (digits | (digits + U64(0x7676767676767676))) & U64(0x8080808080808080)
+    padded = (word & U64(0xFF) == U64(0x30)) & (length > 1)
+    pairs = (digits * U64(10) + (digits >> U64(8))) & U64(0x00FF00FF00FF00FF)
+    fours = (pairs * U64(100) + (pairs >> U64(16))) & U64(0x0000FFFF0000FFFF)
+    number = (fours * U64(10_000) + (fours >> U64(32))) & U64(0xFFFFFFFF)
+    return np.int64(-1) if (others != U64(0)) | padded else np.int64(number)
+
+
 @kernel
 def text_keys(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
     """A plainly written whole number is its own key. Any other id gets a negative hash."""
     keys = np.empty(len(offsets) - 1, np.int64)
     for index in range(len(keys)):
         start, stop = offsets[index], offsets[index + 1]
+        if 0 < stop - start <= 8 and start + 8 <= len(text):
+            keys[index] = _short_number(_eight_bytes(text, start), stop - start)
+            if keys[index] >= 0:
+                continue
         plain = 0 < stop - start < 20 and (text[start] != ord("0") or stop - start == 1)
         number = U64(0)
         for at in range(start, stop if plain else start):

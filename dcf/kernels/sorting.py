@@ -13,14 +13,23 @@ U64 = np.uint64
 
 @kernel
 def group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The order that sorts labels below `count`, and where each label's run starts in it."""
+    """Each label's place once labels below `count` are sorted, and where each one's run starts."""
     offsets = offsets_of(labels, count)
     heads = offsets.astype(np.uint64)
-    order = np.empty(len(labels), np.uint32)
-    for index in range(len(labels)):
-        order[heads[labels[index]]] = index
-        heads[labels[index]] += np.uint64(1)
-    return order, offsets
+    places = np.empty(len(labels), np.uint32)
+    for index, label in enumerate(labels):
+        places[index] = heads[label]
+        heads[label] += np.uint64(1)
+    return places, offsets
+
+
+@kernel
+def put(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Each element in its place. Writing to a few runs misses the cache less than `pick`."""
+    moved = np.empty_like(array)
+    for index in range(len(array)):
+        moved[places[index]] = array[index]
+    return moved
 
 
 @kernel

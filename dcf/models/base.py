@@ -12,7 +12,7 @@ from dcf.graphs import Graph
 from dcf.models.fitting import Fitted, fit
 from dcf.settings import checked, option
 from dcf.solvers.problem import Graphs, Problem
-from dcf.solvers.state import State, read_state, write_state
+from dcf.solvers.state import State, kept, read_state, write_state
 
 MODELS: dict[str, type["Model"]] = {}
 OPEN: Any = None  # a setting left to dcf; it has its declared type by the time training reads it
@@ -211,8 +211,13 @@ class Model:
         return text
 
 
-def load(location: store.Location) -> Any:
-    """Open a saved model. Its arrays are read when they are first needed."""
+def load(location: store.Location, *, lazily: bool = True) -> Any:
+    """Open a saved model.
+
+    Args:
+        lazily: read arrays when they are needed. Otherwise read them all now, so that the model
+            keeps answering after a retrain has replaced its store.
+    """
     record = store.read_record(location, "model")
     saved = record.content
     if saved["model"] not in MODELS:
@@ -223,6 +228,8 @@ def load(location: store.Location) -> Any:
     model = MODELS[saved["model"]]()
     model.set_params(**{k: v for k, v in saved["given"].items() if k in model.get_params()})
     ratings, state = Matrix.read(record, saved["ratings"]), read_state(record, saved["state"])
+    if not lazily:
+        ratings, state = ratings.kept(), kept(state)
     model.fitted_ = Fitted(ratings, state, saved["settings"], saved["notes"], record.url)
     return model
 
@@ -233,7 +240,7 @@ def with_targets(pairs: Any, targets: Any) -> Any:
     import numpy as np
     import pandas as pd
 
-    frame = pd.DataFrame(pairs)
+    frame = pd.DataFrame(pairs.to_pandas() if hasattr(pairs, "to_pandas") else pairs)
     if frame.shape[1] != 2:
         raise InputError("with y, the first argument must have just two columns: user and item")
-    return frame.set_axis(["user", "item"], axis=1).assign(rating=np.asarray(targets))
+    return frame.rename(columns={0: "user", 1: "item"}).assign(rating=np.asarray(targets))

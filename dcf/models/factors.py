@@ -109,7 +109,9 @@ class FactorModel(Model):
                 state["users"] = moving.map(np.where, rows, state["users"]).keep()
             state = kept(state)
         folded = replace(self)
-        folded.fitted_ = Fitted(matrix, state, before.settings, before.notes)
+        folded.fitted_ = Fitted(
+            matrix.on_scale_of(before.ratings), state, before.settings, before.notes
+        )
         return folded
 
     def _factors(self, name: str, axis: Axis) -> Any:

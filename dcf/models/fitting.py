@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any
 
 from dcf import graphs as graph_kinds
@@ -31,6 +32,9 @@ class Fitted:
     url: str = ""  # of the store that it is read from
     cache: dict[str, Any] = field(default_factory=dict)  # whatever can be derived again
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
 
 def graph_list(given: Any) -> list[Graph]:
     listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
@@ -45,6 +49,8 @@ def weighted(model: Any, given: tuple[Any, Any]) -> tuple[Any, Graphs]:
     """Pair graphs with weights. One of weight 0 is dropped whole, so that even its ids stay out."""
     sides = []
     for side, graphs in zip(SIDES, map(graph_list, given), strict=True):
+        if any(graph.side not in (None, side) for graph in graphs):
+            raise InputError(f"a --{side}-graph has MovieLens attributes of the other side")
         weights = getattr(model, f"{side}_weight", None)
         if weights is not None:
             if len(weights) != len(graphs):
@@ -64,8 +70,16 @@ def _inherit(model: Any, earlier: Any, graphs: Graphs) -> Any:
         raise InputError(f"--warm-start is a {earlier.name} model, and this is {model.name}")
     settings = earlier.settings
     for side, side_graphs in zip(SIDES, graphs, strict=True):
-        if len(settings.get(f"{side}_weight", ())) != len(side_graphs):
-            settings.pop(f"{side}_weight", None)
+        before = [graph["kind"] for graph in earlier.info()[f"{side}_graphs"]]
+        now = [graph.describe()["kind"] for graph in side_graphs]
+        weights = sorted(
+            zip(before, settings.pop(f"{side}_weight", ()), strict=False), key=itemgetter(0)
+        )
+        if sorted(before) != sorted(now):
+            logger.warning(f"--warm-start had the {side} graphs {before}, and this run has {now}")
+        elif weights:  # by kind, and within a kind by order
+            places = sorted(range(len(now)), key=now.__getitem__)
+            settings[f"{side}_weight"] = [weights[places.index(n)][1] for n in range(len(now))]
     return _filled(model, {k: v for k, v in settings.items() if k not in ("max_iter", "tol")})
 
 
@@ -131,6 +145,8 @@ def fit(
             saved = checkpoints.load()
             done = len(saved[1].get("history", ())) if saved else 0
             logger.info(f"resuming after sweep {done}" if saved else "no checkpoint yet; starting")
+        elif checkpoints and store.is_complete(checkpoints.url):
+            logger.warning(f"replacing {checkpoints.url}, from which --resume would go on")
         problem = Problem.of(ratings, graphs, scaled=not getattr(model, "paper", False))
         if saved:
             state, notes = saved

@@ -12,9 +12,10 @@ from dcf.data.ids import Ids
 from dcf.engine import Blocks, Stripe
 from dcf.engine.rows import no_entries
 from dcf.models.base import OPEN, GraphArgument
+from dcf.models.directory import cached
 from dcf.models.ials import IALS
 from dcf.models.likeness import unit_rows
-from dcf.models.listing import Desk, Request, cached
+from dcf.models.listing import Desk, Request
 from dcf.models.prediction import deliver
 from dcf.models.ranking import TOP, checked_top
 from dcf.models.scoring import Query, Scorer, by_block

@@ -1,26 +1,17 @@
 """Ranked lists as tables of ids: for every row on the engine, or for a few in this process."""
 
-import logging
-import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dcf import tables
-from dcf.data import Axis
-from dcf.data.ids import Ids, encode
-from dcf.engine import Blocks, Each, current
-from dcf.engine.expression import evaluate
+from dcf.data.ids import Ids
+from dcf.engine import Blocks
 from dcf.engine.rows import no_entries
-from dcf.errors import InputError
+from dcf.models.directory import Directory, cached
 from dcf.models.scoring import Fetch, Lists, Query, Scorer, Search, bands
-from dcf.tables.arrays import as_table, from_numpy, from_strings
-
-logger = logging.getLogger("dcf")
-CACHE_SHARE = 0.2  # of the budget, for each of the shelves and the rows' blocks
+from dcf.tables.arrays import as_table, from_numpy
 
 
 class Request(NamedTuple):
@@ -67,87 +58,12 @@ def _list_block(
         yield request.table(request.lists(search, query), ids[band], label)
 
 
-def cached(blocks: Blocks, nbytes: int = 0) -> Fetch:
-    """Blocks by number in this process, of which as many are kept as the budget allows."""
-    most = CACHE_SHARE * current().memory * len(blocks) / max(nbytes, 1)
-    return lru_cache(max(int(min(most, len(blocks))), 1))(
-        lambda number: evaluate(blocks.node, [number])[0]
-    )
-
-
-class Directory:
-    """The ids of an axis, for this process."""
-
-    def __init__(self, axis: Axis) -> None:
-        self.axis = axis
-        self._find = self._local(axis.finder())
-
-    def _local(self, each: Each) -> Any:
-        assert each.then
-        return each.then(cached(each.blocks, 40 * len(self.axis)))
-
-    @cached_property
-    def _labels(self) -> pa.Array:
-        blocks = cached(self.axis.blocks.map(Ids.labels, self.axis.id_type))
-        return pa.concat_arrays([blocks(number) for number in range(len(self.axis.blocks))])
-
-    def label(self, positions: np.ndarray) -> pa.Array:
-        return self._labels.take(from_numpy(positions))
-
-    def find(self, given: Any) -> tuple[np.ndarray, pa.Array]:
-        """The position of one id or of each of many, -1 if unknown, and the ids as labels."""
-        if not isinstance(given, pa.ChunkedArray):
-            many = isinstance(given, Iterable) and not isinstance(given, str)
-            given = pa.chunked_array([from_strings(list(map(_text, given if many else [given])))])
-        ids, places = encode(given)
-        positions, kind = self._find(ids.keys), self.axis.id_type
-        if "string" not in kind and (positions < 0).any():
-            kind = "string" if len(ids.text) else "int64"
-        return positions[places], ids.labels(kind).take(from_numpy(places))
-
-    def mask(self, given: Any, option: str) -> np.ndarray:
-        """Which positions a list of ids, or a file of them, names."""
-        is_file = isinstance(given, str | os.PathLike)
-        positions, _ = self.find(read_ids(given, "items") if is_file else given)
-        if unknown := np.count_nonzero(positions < 0):
-            logger.info(f"{unknown:,} of the {len(positions):,} ids in {option} are unknown")
-        mask = np.zeros(len(self.axis), bool)
-        mask[positions[positions >= 0]] = True
-        return mask
-
-    def titles(self, source: Any) -> pa.Array | None:
-        """The title at each position, from a table of ids and titles."""
-        if source is None:
-            return None
-        scan = tables.scan(source, "titles")
-        table = scan.table()
-        positions, _ = self.find(table["row"])
-        if not (known := np.flatnonzero(positions >= 0)).size:
-            raise InputError(f"{scan.description}: none of its ids is among the model's items")
-        lines = np.full(len(self.axis), len(table))
-        lines[positions[known]] = known
-        titles = pa.concat_arrays([*table["title"].chunks, pa.nulls(1, pa.string())])
-        return titles.take(from_numpy(lines))
-
-
-def _text(given: Any) -> str:
-    return str(int(given) if isinstance(given, float) and given.is_integer() else given)
-
-
-def read_ids(location: Any, kind: tables.Kind) -> list[Any]:
-    """The "users" or "items" that a file lists. A list that a job wrote may well be empty."""
-    try:
-        return list(tables.scan(location, kind).table()["row"].to_pylist())
-    except tables.EmptyInput:
-        return []
-
-
 class Desk:
     """Answers for a few rows with no cluster, and keeps the blocks that it has read."""
 
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, rows: Any = "users", columns: Any = "items") -> None:
         self.scorer = scorer
-        self.rows, self.columns = Directory(scorer.rows), Directory(scorer.columns)
+        self.rows, self.columns = Directory(scorer.rows, rows), Directory(scorer.columns, columns)
         queries, shelves, *rest = scorer.arguments()
         row_bytes = scorer.row_bytes * len(scorer.rows) + 8 * sum(scorer.sizes)
         self.search = Search(

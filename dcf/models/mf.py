@@ -54,7 +54,10 @@ class MF(GraphModel):
 
     def update(self, problem: Problem, state: State, name: str) -> Blocks:
         bias = None if self.paper else self.bias_l2
-        shrinkage = Shrinkage(*self.penalty_settings(name), to_mean=False, bias=bias)  # type: ignore[misc]
+        # Biases grow with the ratings' scale and factors with its root, so one weight suits both.
+        shrinkage = Shrinkage(*self.penalty_settings(name))._replace(
+            to_mean=False, bias=bias, bias_share=1 / problem.ratings.summary.spread
+        )
         side, other, other_name = sides_of(problem, name)
         opposite = state[other_name]
         table = other.axis.whole(

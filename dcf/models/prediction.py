@@ -62,6 +62,18 @@ def unknown(pairs: Triples) -> np.ndarray:
     return (pairs.rows.view(np.int32) < 0) + 2 * (pairs.columns.view(np.int32) < 0).astype(np.int8)
 
 
+def count_unknown(triples: Blocks) -> dict[str, int]:
+    """The number of rows, and of those with an unknown id."""
+    counts = triples.map(lambda block: np.bincount(unknown(block), minlength=4)).collect()
+    known, users, items, both = sum(counts, np.zeros(4, int)).tolist()
+    return {
+        "count": known + users + items + both,
+        "unknown": users + items + both,
+        "unknown_users": users + both,
+        "unknown_items": items + both,
+    }
+
+
 def opened(source: Any, kind: tables.Kind, **how: Any) -> Ratings | tables.Scan:
     """Test input. Files and frames are not ingested, so that each of their rows counts."""
     if isinstance(source, Ratings) or Ratings.names_store(source):
@@ -104,9 +116,6 @@ class Pairs:
         """Arrow tables of the ids and the given columns."""
         flags = self.triples.map(unknown) if flag_unknown else None
         return self.ids.map(_table, flags, tuple(columns), *columns.values()).keep()
-
-    def count_unknown(self) -> int:
-        return int(sum(self.triples.map(lambda t: np.count_nonzero(unknown(t))).collect()))
 
 
 def _labels(triples: Triples, label_user: Any, label_item: Any) -> list[pa.Array]:

@@ -18,9 +18,10 @@ from dcf.engine import Blocks, Stripe
 from dcf.errors import InputError
 from dcf.models import likeness
 from dcf.models.base import Model, with_targets
+from dcf.models.directory import rated_items
 from dcf.models.listing import Desk, Request, for_all
-from dcf.models.measures import measure
-from dcf.models.prediction import deliver
+from dcf.models.measures import ENTRY_BYTES, measure
+from dcf.models.prediction import count_unknown, deliver
 from dcf.models.scoring import Query, Scorer, item_counts, popularity
 from dcf.tables.arrays import as_table, from_numpy, from_strings
 
@@ -89,7 +90,7 @@ class Ranker(Model):
         Args:
             users: an id or a list of them; by default all. An unknown user is taken as an average
                 one, and counted in `attrs["unknown"]`.
-            history: instead, the items of a new user, or a mapping from items to ratings.
+            history: instead, a new user's items; or with ratings, as a mapping, pairs or a frame.
             allow, deny: the only items to list, and items never to list: ids, or a file of them.
             include_seen: also list items that the user has rated.
             items: a table of ids and titles, which adds the column `title`.
@@ -110,9 +111,7 @@ class Ranker(Model):
 
     def _new_query(self, history: Any) -> Query:
         desk, usual = self._desk(), self._fitted().ratings.summary.mean
-        if not hasattr(history, "items"):
-            history = dict.fromkeys([history] if isinstance(history, str | Integral) else history)
-        pairs = list(history.items())
+        pairs = rated_items(history)
         positions, _ = desk.columns.find([item for item, _ in pairs])
         try:
             values = np.array([usual if r is None else r for _, r in pairs], np.float32)
@@ -121,7 +120,7 @@ class Ranker(Model):
         if not np.isfinite(values).all():
             raise InputError("the ratings in --history must be finite numbers")
         if unknown := np.count_nonzero(positions < 0):
-            logger.info(f"{unknown:,} of the {len(pairs):,} items in --history are unknown")
+            logger.warning(f"{unknown:,} of the {len(pairs):,} items in --history are unknown")
         columns, places = np.unique(positions, return_index=True)
         columns, values = columns[columns >= 0].astype(np.uint32), values[places[columns >= 0]]
         row = Stripe(np.array([0, len(columns)]), columns, values)
@@ -143,7 +142,7 @@ class Ranker(Model):
         """
         if of not in ("items", "users") or (of == "users" and items is not None):
             raise InputError("similar is of items or of users, and only items have titles")
-        desk = self._cached(f"similar {of}", lambda: Desk(self.likeness(of)))
+        desk = self._cached(f"similar {of}", lambda: Desk(self.likeness(of), of, of))
         request = Request(checked_top(top), (of[:-1], "similar"), titles=desk.columns.titles(items))
         if ids is not None:
             _known(desk.rows, ids, of[:-1])
@@ -179,6 +178,7 @@ class Ranker(Model):
                 raise InputError(f"{url}/{name} exists; pass --overwrite to replace it")
         about = {"model": self.name, "width": fallback.shape[1], **self.formula()}
         axes = scorer.rows, scorer.columns
+        store.remove(f"{url}/vectors.json")  # written last, to show that both sides belong together
         with scorer.planned("exporting", sum(map(len, axes)) * scorer.row_bytes // 32):
             for name, axis, vectors in zip(("user", "item"), axes, sides, strict=True):
                 blocks = vectors.map(_vector_table, axis.blocks, axis.id_type, name)
@@ -197,13 +197,30 @@ class Ranker(Model):
         missing: str | float | None = None,
     ) -> dict[str, Any]:
         """How well each test user's `top` unseen items match the test, beside popularity."""
-        top = checked_top(TOP if top is None else top)
+        top = TOP if top is None else top
+        return self._checked_scores(
+            self._ranking_scores(test, top, columns=columns, missing=missing)
+        )
+
+    def _ranking_scores(self, test: Any, top: int, **how: Any) -> dict[str, Any]:
+        top = checked_top(top)
         Ranker.complete(self)
-        held_out = Ratings.read(test, columns=columns, missing=missing).matrix
+        held_out = Ratings.read(test, **how).matrix
         scores, fitted = measure(self.scorer(), held_out, top), self._fitted()
         baseline = measure(popularity(fitted.ratings, fitted.state["counts"]), held_out, top)
         del baseline["users"]
-        return {"top": top, **scores, "count": len(held_out), "popularity": baseline}
+        with self.planned("evaluating", task=ENTRY_BYTES * max(held_out.by_row.sizes)):
+            counts = count_unknown(held_out.triples_on(fitted.ratings.rows, fitted.ratings.columns))
+        return {"top": top, **scores, **counts, "popularity": baseline}
+
+    @staticmethod
+    def _checked_scores(scores: dict[str, Any]) -> dict[str, Any]:
+        if scores["unknown"] > scores["count"] / 2:
+            logger.warning(
+                f"{scores['unknown']:,} of {scores['count']:,} test rows have an id that the model "
+                "does not know; check the columns and the ids, and shuffle rows before a split"
+            )
+        return scores
 
     def score(self, test: Any, y: Any = None) -> float:
         """nDCG@10, for scikit-learn."""

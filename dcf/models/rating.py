@@ -21,10 +21,10 @@ from dcf.models.prediction import (
     ROW_BYTES,
     Pairs,
     Predictor,
+    count_unknown,
     deliver,
     opened,
     rated_triples,
-    unknown,
 )
 from dcf.models.ranking import Ranker
 from dcf.models.scoring import Query, Scorer
@@ -139,11 +139,13 @@ class RatingModel(FactorModel, Ranker):
             results = parsed.tables(
                 self.prediction_columns(predictor, parsed.triples), flag_unknown
             )
-            if count := parsed.count_unknown():
+            if count := count_unknown(parsed.triples)["unknown"]:
                 logger.info(f"{count:,} rows have an unknown user or item, taken as an average one")
             frame = deliver(results, output, overwrite, lazily=hasattr(pairs, "to_delayed"))
         if hasattr(frame, "attrs"):
             frame.attrs["unknown"] = count
+            if hasattr(pairs, "iloc") and not any(pairs.index.names):  # pandas aligns rows by it
+                frame.index = pairs.index
         return frame
 
     def evaluate(
@@ -156,25 +158,25 @@ class RatingModel(FactorModel, Ranker):
     ) -> dict[str, Any]:
         """MAE and RMSE over every test row, beside the bias baseline; with `top`, ranking too."""
         how: dict[str, Any] = {"columns": columns, "missing": missing}
-        ranking = {} if top is None else super().evaluate(test, top=top, **how)
         source = opened(test, "ratings", **how)
+        ranking = {} if top is None else self._ranking_scores(test, top, **how)
+        if not source.has_values and not self._fitted().ratings.summary.is_binary:
+            if ranking:
+                return self._checked_scores(ranking)
+            raise InputError(
+                "the test data has no rating column; name it with --columns, or use --top"
+            )
         self._complete_baseline()
         with self._planned("evaluating", source):
             model, baseline = self._predictors(baseline=True)
             triples = rated_triples(source, model.users, model.items)
             own, base = (p.errors(triples).map(_error_sums).sum() for p in (model, baseline))
-            flags = triples.map(lambda block: np.bincount(unknown(block), minlength=4)).sum()
+            counts = count_unknown(triples)
         if not own[0]:
             raise InputError("the test data has no ratings")
-        return {
-            **ranking,
-            **_scores(*own),
-            "count": own[0],
-            "unknown": int(flags[1:].sum()),
-            "unknown_users": int(flags[1] + flags[3]),
-            "unknown_items": int(flags[2] + flags[3]),
-            "baseline": _scores(*base),
-        }
+        return self._checked_scores(
+            {**ranking, **_scores(*own), **counts, "baseline": _scores(*base)}
+        )
 
     def _plain_predictor(self) -> Predictor:
         fitted = self._fitted()

@@ -7,7 +7,7 @@ import numpy as np
 from dcf.engine import Stripe, padded
 from dcf.engine.rows import taken
 from dcf.kernels.ranking import PANEL, offer_products, offer_sums, pair_sums
-from dcf.kernels.sorting import group, pick
+from dcf.kernels.sorting import group, put
 
 Heaps = tuple[np.ndarray, np.ndarray]
 PAIR_FLOATS = 1 << 20  # gathered at once
@@ -71,8 +71,8 @@ class WeightShelf(NamedTuple):
         cls, weights: Stripe, start: int, width: int, priors: np.ndarray | None = None
     ) -> "WeightShelf":
         """From a row of weights for each item. With no `priors`, items need a term to count."""
-        order, offsets = group(weights.columns, width)
-        turned = Stripe(offsets, pick(weights.rows(), order), pick(weights.values, order))
+        places, offsets = group(weights.columns, width)
+        turned = Stripe(offsets, put(weights.rows(), places), put(weights.values, places))
         if priors is None:
             return cls(start, turned, np.zeros(weights.height, np.float32), np.zeros(0, np.uint32))
         return cls(start, turned, priors, np.argsort(-priors, kind="stable").astype(np.uint32))

@@ -1,5 +1,6 @@
 """Sparse linear methods (Ning and Karypis 2011)."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,6 +21,8 @@ from dcf.solvers import gram, lasso
 from dcf.solvers.problem import Graphs, Problem
 from dcf.solvers.state import State
 
+logger = logging.getLogger("dcf")
+OUTLYING = 20  # deviations above the mean
 TASK_BYTES = 20 * gram.PIECE_FLOATS + 24 * lasso.BATCH_FLOATS
 FINEST = 1e-12  # the least `tol` that float32 slopes can meet
 TIE_BREAK = 1e-12  # times its count is added to an item's score, so that ties go to the popular
@@ -51,6 +54,12 @@ class SLIM(TunedRanker):
         square = 1.0 if self.binary else summary.mean**2 + summary.deviation**2 or 1.0
         l1 = 1.0 if self.binary else min(max(summary.low**2, summary.high**2), 2 * square)
         return {"l1": l1, "l2": 300 * square, "neighbours": 0, "max_iter": 50, "tol": 1e-5}
+
+    def check(self, ratings: Matrix, graphs: Graphs) -> None:
+        super().check(ratings, graphs)
+        summary = ratings.summary
+        if not self.binary and summary.high > summary.mean + OUTLYING * summary.spread:
+            logger.warning("a few huge values will decide this model; for counts, try --binary")
 
     def memory(self, ratings: Matrix, graphs: Graphs) -> tuple[int, int]:
         items, entries = len(ratings.columns), len(ratings)

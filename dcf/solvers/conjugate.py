@@ -127,7 +127,8 @@ def _solve_long_row(
         design[:, size] = row.values[entries] - offset - (biases[0][places] if biases else 0)
         gram += design.T @ design
     is_bias = np.arange(size) == rank
-    stiffness = np.where(is_bias, penalty.bias_strength + penalty.degrees, penalty.diagonal)
+    bias_stiffness = penalty.bias_strength + penalty.bias_share * penalty.degrees
+    stiffness = np.where(is_bias, bias_stiffness, penalty.diagonal)
     towards = np.where(is_bias, penalty.bias_strength, penalty.strength) * penalty.centre[0]
     towards = towards + penalty.pull.sum(axis=0)
     residual = np.append(own, -1.0)

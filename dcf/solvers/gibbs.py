@@ -261,7 +261,7 @@ def _moved(rows: Rows, shift: np.ndarray, length: float) -> Rows:
 def _draw_rows(stripe: Stripe, other: Table, rows: Rows, unit: np.ndarray, *seeds: int) -> tuple:
     variance, nothing = 1 / rows.noise, np.zeros(len(rows.keys), F32)
     towards = (normal_rows(rows.keys, len(unit), seeds[1]) + rows.prior) * variance
-    penalty = Penalty(variance[:, 0], nothing, np.zeros((1, len(unit)), F32), towards, nothing, 0.0)
+    penalty = Penalty(variance[:, 0], nothing, np.zeros((1, len(unit)), F32), towards, nothing)
     perturbed, effort = _perturbed(stripe, rows, seeds[0]), conjugate.Effort(ROW_STEPS)
     own, _ = conjugate.update(perturbed, rows.own, other, penalty, False, effort)
     apart = own - rows.prior

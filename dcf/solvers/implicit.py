@@ -53,7 +53,7 @@ def update(
 ) -> tuple[np.ndarray, float]:
     """The same, where a rating x makes its cell `x > 0`, with the weight `1 + alpha |x|`."""
     zeros, none = np.zeros(len(own), F32), np.zeros((0, own.shape[1]), F32)
-    penalty = Penalty(zeros, zeros, np.zeros((1, own.shape[1]), F32), none, zeros, 0.0)
+    penalty = Penalty(zeros, zeros, np.zeros((1, own.shape[1]), F32), none, zeros)
     cells = conjugate.AllCells(ridged(gram, l2), alpha)
     rows, loss = conjugate.update(stripe, own, other, penalty, True, effort, cells=cells)
     return rows, loss if scored else l2 * float(np.square(own).sum(dtype=float))

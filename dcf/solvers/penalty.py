@@ -23,13 +23,14 @@ class Shrinkage(NamedTuple):
     weights: Sequence[float] = ()  # of the graphs
     to_mean: bool = True  # else the factors shrink to zero
     bias: float | None = None  # the strength for the last column, if that is a bias
+    bias_share: float = 1  # of the graphs' weights, for that column
 
 
 class Penalty(NamedTuple):
     """For each row of a block, `diagonal ‖u‖² − 2 u·(strength × centre + pull)`.
 
     The mean row and the neighbours stay frozen while a side is updated. A bias has
-    `bias_strength` in place of `strength`, and `bias_strength + degrees` in place of `diagonal`.
+    `bias_strength` in place of `strength`, and that plus `bias_share × degrees` as its `diagonal`.
     """
 
     diagonal: np.ndarray
@@ -37,7 +38,8 @@ class Penalty(NamedTuple):
     centre: np.ndarray  # one row
     pull: np.ndarray  # Σ weight × W @ U, with no rows if there is no graph
     degrees: np.ndarray  # Σ weight × degrees
-    bias_strength: float
+    bias_strength: float = 0.0
+    bias_share: float = 1.0
 
     def band(self, rows: slice) -> "Penalty":
         by_row = ("diagonal", "strength", "pull", "degrees")
@@ -87,7 +89,10 @@ def _penalty(
     for weight, degree, product in zip(shrinkage.weights, graphs[::2], graphs[1::2], strict=True):
         degrees += F32(weight) * degree[:, 0]
         pull = pull + F32(weight) * product if len(pull) else F32(weight) * product
+    if shrinkage.bias is not None:
+        pull[:, -1] *= F32(shrinkage.bias_share)
     if centre is None:
         centre = np.zeros((1, rows.shape[1]), F32)
     diagonal = strength * F32(1 + RIDGE * shrinkage.to_mean) + degrees
-    return Penalty(diagonal, strength, centre, pull, degrees, float(shrinkage.bias or 0))
+    bias = float(shrinkage.bias or 0), float(shrinkage.bias_share)
+    return Penalty(diagonal, strength, centre, pull, degrees, *bias)

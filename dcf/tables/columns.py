@@ -10,7 +10,7 @@ from dcf.errors import InputError
 from dcf.tables import names
 from dcf.tables.cells import sample_numbers
 from dcf.tables.pieces import Source
-from dcf.tables.times import holds_dates, holds_times
+from dcf.tables.times import holds_dates, holds_spreadsheet_days, holds_times
 
 _ENOUGH_ROWS = 10  # fewer can count upwards by chance
 _LARGEST_SCALE = 10
@@ -151,7 +151,7 @@ def _ids(source: Source, kind: str) -> tuple[int, int]:
         if holds_dates(cells) or (kind == "ratings" and _like_event_times(cells)):
             raise ambiguous(source, f"{source.label(position)} looks like timestamps, not ids")
         # One row for each user also counts upwards, but then ratings follow the item.
-        if rest and _counts_upwards(cells) and not _like_scale(source.sample[rest[0]]):
+        if rest and _like_index(cells, source.sample[rest[0]], source.rows):
             raise ambiguous(source, f"{source.label(position)} looks like row numbers, not ids")
     row = guessed.pop(0) if row is None else row
     return row, guessed.pop(0) if column is None else column
@@ -169,12 +169,24 @@ def _unnamed_value(source: Source, kind: str, others: list[int]) -> int | None:
         raise ambiguous(source, f"cannot tell which column is the {word}, if any")
     if _counts_upwards(source.sample[numeric[0]]):
         raise ambiguous(source, f"{source.label(numeric[0])} looks like row numbers, not {word}s")
+    if holds_spreadsheet_days(source.sample[numeric[0]]):
+        raise ambiguous(source, f"{source.label(numeric[0])} looks like dates, not {word}s")
     return numeric[0]
 
 
 def _counts_upwards(sample: pa.Array) -> bool:
     numbers = sample_numbers(sample, share=1)
     return numbers is not None and len(numbers) >= _ENOUGH_ROWS and all(np.diff(numbers) == 1)
+
+
+def _like_index(sample: pa.Array, third: pa.Array, rows: int) -> bool:
+    """Row numbers, in order or shuffled, before two columns of ids."""
+    if _like_scale(third):
+        return False
+    numbers = sample_numbers(sample, share=1)
+    if numbers is None or holds_times(third) or len(third.unique()) <= _LARGEST_SCALE**2 + 1:
+        return _counts_upwards(sample)
+    return len(np.unique(numbers)) == len(numbers) and numbers.max() < _LARGEST_SCALE * rows
 
 
 def _like_scale(sample: pa.Array) -> bool:

@@ -103,6 +103,8 @@ def find(location: str | os.PathLike[str]) -> list[File]:
                 continue
             for member in sorted(fs.find(root)):
                 inside = member.removeprefix(root)
+                if inside.endswith("/zarr.json"):
+                    raise InputError(f"{name}: holds a store, which must be named by itself")
                 if not _NOT_DATA.search(inside):
                     keys = tuple(
                         (k, unquote(v)) for k, v in re.findall("([^/=]+)=([^/]*)/", inside)

@@ -97,7 +97,7 @@ def _separator(lines: Sequence[str]) -> str:
     content = [line for line in lines[:SAMPLE_ROWS] if not COMMENT.match(line)]
     content = [_DECIMAL_COMMA.sub(r"\1.\2", line) for line in content]
     # Only separators are left in, as the sniffer is misled by quotes and apostrophes.
-    text = re.sub(r'(?<![^\s,;|:])"[^"]*"', "x", "".join(content).replace('\\"', ""))
+    text = re.sub(r'(?<![^\s,;|:])("[^"]*")+', "x", "".join(content).replace('\\"', ""))
     text = re.sub(f"[^{UNIT_SEPARATOR}\t;,| \r\n]+", "x", text.replace("::", UNIT_SEPARATOR))
     shapes = [re.sub(" +", " ", s.strip(" ")) for s in re.split("[\r\n]", text) if "x" in s][:100]
     if all(re.fullmatch(r"(?=.*\d +\d)[\d.\s]*", line[:200]) for line in content[:20]):
@@ -162,6 +162,10 @@ def _header_and_body(
             return True
         if fields[0] in ("", "id") and fields[1:] == [str(i) for i in range(len(fields) - 1)]:
             return True  # pandas' default names
+        if fields is found[0][1] and fields == [str(i) for i in range(len(fields))]:
+            # The same with no index, if the rows below are written otherwise.
+            below = zip(*(row for _, row in found[1:]), strict=False)
+            return any(len(cells) > 20 and not any(map(str.isdecimal, cells)) for cells in below)
         return not any(map(_NUMBER.fullmatch, fields)) and sum(map(is_known, fields)) >= 2
 
     for i, (_, fields) in enumerate(found[:_MAX_TITLE_RECORDS]):

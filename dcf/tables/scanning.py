@@ -164,6 +164,8 @@ def _plans(sources: list[Source], kind: str, wanted: list[str], missing: str | N
 
 
 def _list_plan(source: Source, role: names.Role) -> _Plan:
+    if not source.header and source.rows == 1 and len(source.sample) > 1:
+        raise InputError(f"{source.name}: has just one row; put each id on its own line")
     position, *_ = names.matches(list(source.header or []), role) or [id_position(source)]
     return _Plan(source, Labels((position,)), f"id = {source.label(position)}")
 

@@ -39,11 +39,20 @@ def holds_times(sample: pa.Array) -> bool:
     return any(start <= low and high <= stop for start, stop in spans)
 
 
+def holds_spreadsheet_days(sample: pa.Array) -> bool:
+    numbers = sample_numbers(sample)
+    return (
+        numbers is not None
+        and len(numbers) > 0
+        and bool(all((numbers > 25_569) & (numbers < 73_000)))
+    )
+
+
 def date_format(sample: pa.Array, label: str, name: str) -> str | None:
     """How to read dates that are neither ISO 8601 nor counted from 1970."""
     numbers = sample_numbers(sample)
     if numbers is not None and len(numbers):
-        if "date" in label.lower() and numbers.min() > 25_569 and numbers.max() < 73_000:
+        if "date" in label.lower() and holds_spreadsheet_days(sample):
             return _SPREADSHEET_DAYS
         if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d\.0", str(n)) for n in numbers):
             return "%Y%m%d"

@@ -5,7 +5,8 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from itertools import chain
+from typing import IO, Any
 
 import fsspec
 import pyarrow as pa
@@ -30,15 +31,23 @@ def write(
     suffix = os.path.splitext(without_secrets(url))[1].lower()
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{without_secrets(url)}: the output must end in .csv or .parquet")
-    with _replacing(url, overwrite) as stream:
+    with _replacing(url, overwrite) as (stream, old_names):
+        remaining = iter(tables)
+        first = next(remaining, pa.table({}))
+        if old_names and old_names[:3] != first.column_names[:3]:
+            raise StoreError(
+                f"{without_secrets(url)} is not an earlier output of this kind; choose another"
+            )
+        tables = chain([first], remaining)
         if suffix == ".csv":
             return _write_csv(tables, stream)
         return _write_parquet(tables, stream)
 
 
 @contextmanager
-def _replacing(url: str, overwrite: bool) -> Iterator[IO[bytes]]:
-    """A stream to a hidden neighbour, which takes the target's place once it is complete."""
+def _replacing(url: str, overwrite: bool) -> Iterator[tuple[IO[bytes], list[str]]]:
+    """A stream to a hidden neighbour, which takes the target's place once it is complete, and
+    the columns of the file that is there now."""
     name = without_secrets(url)
     try:
         fs, path = fsspec.url_to_fs(url)
@@ -54,7 +63,7 @@ def _replacing(url: str, overwrite: bool) -> Iterator[IO[bytes]]:
         if isinstance(fs, LocalFileSystem):
             fs.makedirs(folder or "/", exist_ok=True)
         with fs.open(draft, "wb") as stream:
-            yield stream
+            yield stream, _column_names(fs, path)
         fs.mv(draft, path)
     except OSError as error:
         cause = error.strerror or without_secrets(str(error))
@@ -64,11 +73,23 @@ def _replacing(url: str, overwrite: bool) -> Iterator[IO[bytes]]:
             fs.rm_file(draft)
 
 
+def _column_names(fs: Any, path: str) -> list[str]:
+    if not fs.exists(path) or not fs.size(path):
+        return []
+    with fs.open(path, "rb") as stream:
+        if path.lower().endswith(".parquet"):
+            import pyarrow.parquet as pq
+
+            with suppress(pa.ArrowException):
+                return list(pq.read_schema(stream).names)
+        return list(stream.read(200).decode("latin-1").partition("\n")[0].split(","))
+
+
 def _write_parquet(tables: Iterable[pa.Table], stream: IO[bytes]) -> int:
     import pyarrow.parquet as pq
 
     remaining = iter(tables)
-    first = next(remaining, pa.table({}))
+    first = next(remaining)
     with pq.ParquetWriter(stream, first.schema) as writer:
         writer.write_table(first)
         rows = len(first)

@@ -60,6 +60,18 @@ def test_bad_input_is_named_and_leaves_the_old_model(command, files):
     assert dcf.info(files / "m.zarr") == before
 
 
+def test_validation_is_read_like_the_ratings(command, files, frame):
+    frame[["item", "user", "rating"]].to_csv(files / "swapped.csv", index=False, header=False)
+    how = "--model=bias", "--columns=2,1,3", "--validation=swapped.csv"
+    command("train", "swapped.csv", *how, "-o", "m.zarr")
+    model = dcf.load(files / "m.zarr")
+    assert model.history[-1]["validation"] == pytest.approx(model.evaluate(frame)["rmse"])
+    assert "named by itself" in command("train", "m.zarr", "swapped.csv", "-o", "n", fails=True)
+    assert "does not exist" in command(
+        "ingest", "ratings.csv", "-o", "typo", "--append", fails=True
+    )
+
+
 def test_the_demo_beats_its_baseline(command):
     rows = [line.split() for line in command("demo").splitlines()]
     plain, baseline, trusted = [float(r[-1]) for r in rows if r[:1] in (["gwnmf,"], ["bias"])][:3]

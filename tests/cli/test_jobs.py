@@ -86,6 +86,8 @@ def test_a_killed_job_is_lost_and_a_cancelled_one_keeps_its_checkpoint(command):
     submit("train", "ratings.zarr", output="model", work_dir="work", resume=True, **ENDLESS)
     assert Job.find("work") == [job]
     until(lambda: job.status()["progress"])
+    mine = "train", "ratings.csv", "-o", "model", "--work-dir", "work"
+    assert "a job is writing" in command(*mine, fails=True)
     printed = command("cancel", "model", "--work-dir", "work")
     assert "cancelled" in printed
     assert "resuming after sweep" in printed

@@ -70,6 +70,17 @@ def test_awkward_ids_survive_a_file_and_a_store(tmp_path):
     assert sorted(as_dict(stored)) == sorted(zip(AWKWARD, reversed(AWKWARD), strict=True))
 
 
+@settings(max_examples=300)
+@given(
+    st.lists(st.text("0123456789/:°é", max_size=10) | st.integers(0, 10**9).map(str), min_size=1)
+)
+def test_only_a_plain_whole_number_is_its_own_key(texts):
+    found, places = ids.encode(pa.chunked_array([texts]))
+    for text, key in zip(texts, found.keys[places], strict=True):
+        is_plain = text.isascii() and text.isdecimal() and str(int(text)) == text
+        assert key == int(text) if is_plain else key < 0
+
+
 def test_two_ids_with_one_hash_are_never_merged(monkeypatch):
     monkeypatch.setattr(ids, "text_keys", lambda offsets, text: np.full(len(offsets) - 1, -5))
     with pytest.raises(dcf.InputError, match="same 63-bit hash"):
@@ -114,6 +125,8 @@ def test_append_adds_ids_and_lets_the_later_rating_win(tmp_path):
     assert both.report.repeated == 2
     with pytest.raises(dcf.InputError, match="has times"):
         old.append([(1, 1, 3.0)])
+    with pytest.raises(dcf.InputError, match="no rating column"):
+        old.append(timed((1, 1, 2, 300)).drop(columns="rating"))
 
 
 def test_a_split_depends_on_the_seed_and_the_ids_alone(frame, block_size):

@@ -2,9 +2,12 @@
 
 import io
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import dcf
@@ -104,6 +107,37 @@ def test_deny_lists_as_people_save_them(text, encoding, left, tmp_path):
     model = dcf.Popular().fit([("ann", item) for item in ("007", "7", "=a", "é b")])
     (tmp_path / "deny.csv").write_bytes(text.encode(encoding))
     assert sorted(model.recommend("bob", deny=tmp_path / "deny.csv")["item"]) == left
+
+
+def test_ids_and_histories_in_the_forms_that_people_have(trained):
+    model, ids = trained("slim"), [5, 6]
+    frames = [make({"item": ids}) for make in (pd.DataFrame, pl.DataFrame, pa.table)]
+    columns = [pd.Series(ids), pl.Series(ids), pa.array(ids), np.array([ids], "f4").T]
+    for given in (*frames, *columns):
+        assert sorted(model.recommend(1, allow=given, include_seen=True)["item"]) == ids
+        assert model.recommend(history=given).equals(model.recommend(history=ids))
+    rated = pd.DataFrame({"item": ids, "rating": [1, 5]})
+    for given in (rated, rated.set_index("item").rating, [(5, 1), (6, 5)]):
+        assert model.recommend(history=given).equals(model.recommend(history={5: 1, 6: 5}))
+    assert model.recommend(pd.DataFrame({"user": [2, -1]}), top=1)["user"].tolist() == [2, -1]
+    with pytest.raises(dcf.InputError, match="an id is a number or text"):
+        model.recommend([(1, 2)])
+    assert pickle.loads(pickle.dumps(model)).recommend(1).equals(model.recommend(1))
+
+
+def test_ids_that_match_nothing_are_counted_and_reported(trained, frame, log):
+    scores = trained("slim").evaluate(frame.assign(user=frame.user.map("{}.0".format)))
+    assert scores["unknown_users"] == len(frame)
+    assert "does not know" in log.text
+
+
+@pytest.mark.parametrize("name", ["mf", "slim"])
+def test_a_model_loaded_whole_outlives_its_store(name, trained, tmp_path):
+    trained(name).save(tmp_path / "m")
+    serving = dcf.load(tmp_path / "m", lazily=False)
+    trained("popular").save(tmp_path / "m", overwrite=True)
+    assert serving.recommend().equals(trained(name).recommend())
+    assert serving.similar(5).equals(trained(name).similar(5))
 
 
 def test_measures_equal_their_definitions(frame, tmp_path):

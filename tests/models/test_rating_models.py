@@ -196,6 +196,38 @@ def test_fold_in_scores_new_users_and_leaves_the_others(kind, halves):
     assert folded.evaluate(new)["rmse"] < 0.92 * model.evaluate(new)["rmse"]
 
 
+def test_fold_in_keeps_the_scale(frame):
+    model = dcf.MF().fit(frame)
+    assert model.fold_in([(999, 3, 50.0)]).predict(frame).equals(model.predict(frame))
+
+
+def test_frames_keep_their_index_and_the_meaning_of_their_columns(frame):
+    model, shuffled = dcf.Bias().fit(frame), frame.sample(frac=1, random_state=0)
+    assert model.predict(shuffled).sort_index().equals(model.predict(frame))
+    swapped = dcf.Bias().fit(frame[["item", "user"]], frame.rating)
+    assert swapped.predict(frame).equals(model.predict(frame))
+    with pytest.raises(dcf.InputError, match="no rating column"):
+        model.evaluate(frame[["user", "item"]])
+
+
+def test_a_graph_weighs_the_same_on_any_scale(frame, world):
+    graph = dcf.graphs.trust(world.trust(2000))
+    usual, stretched = (
+        dcf.MF().fit(frame.assign(rating=frame.rating * scale), user_graph=graph).predict(frame)
+        for scale in (1, 1024)
+    )
+    np.testing.assert_allclose(stretched.prediction / 1024, usual.prediction, atol=1e-2)
+
+
+def test_a_warm_start_matches_graphs_by_kind(frame, world, log):
+    graphs = [dcf.graphs.trust(world.trust(2000)), "ratings"]
+    earlier = dcf.MF(l2=5, user_weight=[50, 0.1], max_iter=1).fit(frame, user_graph=graphs)
+    later = dcf.MF(max_iter=1).fit(frame, user_graph=graphs[::-1], warm_start=earlier)
+    assert later.settings["user_weight"] == [0.1, 50]
+    dcf.MF(max_iter=1).fit(frame, warm_start=earlier)
+    assert "had the user graphs ['trust', 'ratings']" in log.text
+
+
 def test_fold_in_is_ridge_regression_on_the_item_factors(frame):
     model, own = dcf.MF(l2=4, bias_l2=0).fit(frame[frame.user > 0]), frame[frame.user == 0]
     items = model.item_factors.compute()[model.items.get_indexer(own.item)].astype(float)

@@ -71,7 +71,8 @@ class Case:
         for side, rows in enumerate((u, v)):
             total += self.strength(side) @ (rows[:, :-1] ** 2).sum(axis=1)
             total += self.model.bias_l2 * len(rows) * rows[:, -1].var()
-            total += np.trace(rows.T @ self.laplacians[side] @ rows)
+            roughness = np.diag(rows.T @ self.laplacians[side] @ rows)
+            total += roughness[:-1].sum() + roughness[-1] / self.x[self.y > 0].std()
         return total
 
     def expected_sweep(self, state):

@@ -115,7 +115,7 @@ def test_two_nights(s3, root, frame, world, tmp_path):
     run("ingest", tmp_path / "trust.csv", "--graph", "trust", "-o", trust)
     train = ["train", ratings, "-o", model, "--user-graph", f"trust:{trust}"]
 
-    run("ingest", f"{root}/days/1.csv", "-o", ratings, "--append")
+    run("ingest", f"{root}/days/1.csv", "-o", ratings)
     first = json.loads(run(*train, "--model", "mf", "--rank", 4, "--json"))
     dcf.load(model).save(tmp_path / "yesterday")
     run("ingest", f"{root}/days/2.parquet", "-o", ratings, "--append")

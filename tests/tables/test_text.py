@@ -228,10 +228,30 @@ from dcf.tables import scan, write
 for source, target in ("r.csv", "r.parquet"), ("r.parquet", "again.csv"):
     for kind in "pairs", "features", "titles", "ratings":
         found = scan(source, kind, columns="1,2" if kind == "features" else "1,2,3,4")
-        write((b.table for piece in found.pieces for b in piece()), target, overwrite=True)
+        write([found.table()], target if kind == "ratings" else f"{kind}-{target}")
 assert not {"pandas", "scipy", "dask", "numba", "polars", "sparse"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("", lambda n: f"{n * 37 % 400},{n % 20},{n % 150}", "row numbers"),
+        ("user,item,when\n", lambda n: f"{n % 9},{n % 20},{35700 + n % 70}", "dates"),
+    ],
+)
+def test_a_shuffled_index_and_spreadsheet_days_are_not_trained_on(header, row, cause, tmp_path):
+    (tmp_path / "r.csv").write_text(header + "\n".join(map(row, range(300))))
+    with pytest.raises(InputError, match=f"{cause}.*--columns"):
+        scan(tmp_path / "r.csv", "ratings")
+
+
+def test_numbered_columns_and_doubled_quotes(tmp_path):
+    (tmp_path / "r.csv").write_text("0,1,2\n" + "5,6,4.0\n" * 30)
+    assert rows_of(scan(tmp_path / "r.csv", "ratings")) == [("5", "6", 4)] * 30
+    (tmp_path / "r.csv").write_text('"user","item","rating"\n"x0","x"";","0.0"\n')
+    assert rows_of(scan(tmp_path / "r.csv", "ratings")) == [("x0", 'x";', 0)]
 
 
 ids = st.text('ab01é ,;|"#.', min_size=1, max_size=6).map(lambda text: f"x{text}".strip())

@@ -32,12 +32,17 @@ def test_an_existing_file_survives(tmp_path, name):
         yield TABLE
         raise KeyboardInterrupt
 
-    (path := tmp_path / name).write_text("old")
+    (path := tmp_path / name).write_text("user,item,rating\n")
+    with pytest.raises(StoreError, match="not an earlier output"):
+        write([TABLE], path, overwrite=True)
+    path.unlink()
+    write([TABLE[:1]], path)
+    old = path.read_bytes()
     with pytest.raises(StoreError, match="--overwrite"):
         write([TABLE], path)
     with pytest.raises(KeyboardInterrupt):
         write(failing(), path, overwrite=True)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
     write([TABLE], path, overwrite=True)
     assert next(scan(path, "pairs").pieces[0]()).table["row"].to_pylist() == IDS
 
