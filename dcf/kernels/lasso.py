@@ -78,6 +78,23 @@ def _gather(target: Array, source: Array, items: Array, first: np.uint64) -> Non
         target[rest] = source[items[rest]]
 
 
+@inlined
+def _subtract_fours(gram: Any, picks: Any, at: Any, stop: Any, target: Array) -> np.uint64:
+    """Subtract dense rows four in a pass while there are four. Return the next pick."""
+    while at + U64(4) <= stop:
+        rows, factors = picks.columns[at:], picks.values[at:]
+        i, j = gram.slots[rows[0] - gram.start], gram.slots[rows[1] - gram.start]
+        k, m = gram.slots[rows[2] - gram.start], gram.slots[rows[3] - gram.start]
+        if min(i, j, k, m) < 0:
+            break
+        a, b, c, d = gram.dense[i], gram.dense[j], gram.dense[k], gram.dense[m]
+        w, x, y, z = factors[0], factors[1], factors[2], factors[3]
+        for n in range(U64(len(target))):
+            target[n] = target[n] - w * a[n] - x * b[n] - y * c[n] - z * d[n]
+        at += U64(4)
+    return at
+
+
 @kernel
 def subtract_rows(
     gram: Any, picks: Any, wanted: Any, bases: Array, stacked: bool, out: Array, marks: Array
@@ -93,10 +110,13 @@ def subtract_rows(
         begin, end = span(wanted.offsets, problem)
         items, is_marked = wanted.columns[begin:end], False
         first, stop = span(picks.offsets, problem)
-        for pick in range(first, stop):
+        own = picks.columns[first:stop]
+        low = first + U64(np.searchsorted(own, gram.start))
+        high = first + U64(np.searchsorted(own, gram.start + len(gram.slots)))
+        if not stacked and len(items) == gram.dense.shape[1]:
+            low = _subtract_fours(gram, picks, low, high, out[bases[problem] :][: len(items)])
+        for pick in range(low, high):
             row, factor = np.int64(picks.columns[pick]) - gram.start, picks.values[pick]
-            if not 0 <= row < len(gram.slots):
-                continue
             base = bases[problem] + np.int64(pick - first) * len(items) * stacked
             target, slot = out[base : base + len(items)], gram.slots[row]
             if slot >= 0 and stacked:
@@ -113,8 +133,8 @@ def subtract_rows(
                     for at in range(U64(len(items))):
                         marks[items[at]] = at + U64(1)
                     is_marked = True
-                low, high = span(sparse.offsets, row)
-                for at in range(low, high):
+                head, tail = span(sparse.offsets, row)
+                for at in range(head, tail):
                     mark = U64(marks[sparse.columns[at]])
                     if mark:
                         target[mark - U64(1)] -= factor * sparse.values[at]
