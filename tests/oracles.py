@@ -65,6 +65,14 @@ def update(x, y, u, v, positive, negative, power):
     return u * (upper / np.maximum(lower, 1e-30)) ** power
 
 
+def identity(shape):
+    """Identity matrices side by side, cut to the shape."""
+    short, long = sorted(shape)
+    wide = np.tile(np.eye(short), long)[:, :long] * (short / long) ** 0.5
+    return wide if shape[0] == short else wide.T
+
+
 def update_core(x, y, u, s, v, ridge, power):
-    """Eq. 6.29."""
-    return s * (u.T @ (y * x) @ v / (u.T @ (y * (u @ s @ v.T)) @ v + ridge * s)) ** power
+    """Eq. 6.29, with the penalty `ridge ‖S − I‖²`."""
+    upper = u.T @ (y * x) @ v + ridge * identity(s.shape)
+    return s * (upper / (u.T @ (y * (u @ s @ v.T)) @ v + ridge * s)) ** power

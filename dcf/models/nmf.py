@@ -21,8 +21,6 @@ from dcf.solvers.state import State
 
 EFFORT = conjugate.Effort(steps=1, non_negative=True)
 START_NOISE = 0.7  # relative; less leaves the first sweeps on a plateau, and more is slow to fade
-# Of a side's total strength. With less, S grows while U and V shrink, and their penalties fade.
-CORE_RIDGE = 0.3
 F32 = np.float32
 
 
@@ -113,7 +111,7 @@ class GWNMTF(GWNMF):
     """GWNMF with `U S Vᵀ` in place of `U Vᵀ`, and `S ≥ 0` (eq. 6.25). With no graph, WNMTF.
 
     `U` has `rank` columns and `V` has `item_rank`. `S` takes a multiplicative step under either
-    solver, and has a ridge of its own.
+    solver and, unless `paper` is set, is shrunk to the identity.
     """
 
     name: ClassVar[str] = "gwnmtf"
@@ -132,10 +130,15 @@ class GWNMTF(GWNMF):
         shape = self.rank, self.item_rank
         core = np.random.default_rng(self.seed).random(shape)
         if not self.paper:  # near the identity, so that S passes on all of the factors' detail
-            rows, columns = np.indices(shape)
-            core = (rows % min(shape) == columns % min(shape)) + core * 0.1 / max(shape)
+            core = self._identity() + core * 0.1 / max(shape)
             core *= np.sqrt(core.size) / core.sum()
         return {**self._start(problem, shape), "core": core.astype(F32)}
+
+    def _identity(self) -> np.ndarray:
+        """The identity matrix, repeated along the longer side and scaled to predict as it does."""
+        shape = self.rank, self.item_rank
+        rows, columns = np.indices(shape) % min(shape)
+        return (rows == columns) * np.sqrt(min(shape) / max(shape))
 
     def opposite(self, state: State, name: str) -> Blocks:
         core = state["core"].T if name == "users" else state["core"]
@@ -153,13 +156,13 @@ class GWNMTF(GWNMF):
         observed, fitted, error = terms.sum()
         ratings, (l2, per_rating, _) = problem.ratings, self.penalty_settings("users")
         strength = l2 * (len(ratings.rows) + len(ratings.columns)) / 2 + per_rating * len(ratings)
-        ridge = CORE_RIDGE * ratings.summary.deviation * strength / self.width()
-        state = {
-            **state,
-            "core": multiplicative.update_core(core, observed, fitted, ridge, self.paper),
-        }
-        state, loss = super().sweep(problem, state, number)
-        before = Blocks.of([error + ridge * np.square(core, dtype=float).sum()])
+        # Left free, S would grow while U and V shrink, and their penalties would fade.
+        ridge, centre = ratings.summary.deviation * strength / self.width(), self._identity()
+        updated = multiplicative.update_core(
+            core, observed + ridge * centre, fitted + ridge * core, self.paper
+        )
+        state, loss = super().sweep(problem, {**state, "core": updated}, number)
+        before = Blocks.of([error + ridge * np.square(core - centre).sum()])
         return state, Total(before, *loss.terms)
 
     def _normalised(self, problem: Problem, state: State) -> State:

@@ -56,7 +56,8 @@ class GraphModel(RatingModel):
             }
         return {
             "rank": 16 if len(ratings) < MANY_RATINGS else 32,
-            "l2": 6 * spread,
+            # With too few ratings to search, the start stands, so it has to be safe.
+            "l2": (6 if len(ratings) >= FEWEST_TO_SEARCH else 15) * spread,
             "l2_per_rating": 0.04 * spread if self.l2 is None else 0.0,
             "max_iter": 50,
             "tol": 1e-4,

@@ -41,9 +41,7 @@ def core_terms(stripe: Stripe, users: np.ndarray, items: Table, core: np.ndarray
     return transposed @ observed, transposed @ fitted, float(errors.sum())
 
 
-def update_core(
-    core: np.ndarray, observed: np.ndarray, fitted: np.ndarray, ridge: float, root: bool
-) -> np.ndarray:
-    """Eq. 6.29."""
-    ratio = observed / np.maximum(fitted + ridge * core, TINY)
+def update_core(core: np.ndarray, upper: np.ndarray, lower: np.ndarray, root: bool) -> np.ndarray:
+    """Eq. 6.29, given its numerator and denominator."""
+    ratio = upper / np.maximum(lower, TINY)
     return np.maximum(core * (np.sqrt(ratio) if root else ratio), FLOOR).astype(np.float32)

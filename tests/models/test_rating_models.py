@@ -38,8 +38,9 @@ def test_fifty_ratings_do_no_worse_than_the_baseline(kind):
 
 
 @rating_models
-def test_play_counts_do_no_worse_than_the_baseline(kind, data):
-    train, test = dcf.Ratings.read(data / "lastfm-2k/user_artists.dat").split(seed=1)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_play_counts_do_no_worse_than_the_baseline(kind, seed, data):
+    train, test = dcf.Ratings.read(data / "lastfm-2k/user_artists.dat").split(seed=seed)
     scores = kind().fit(train).evaluate(test)
     assert scores["rmse"] <= 1.01 * scores["baseline"]["rmse"]
 

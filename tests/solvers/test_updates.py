@@ -40,13 +40,8 @@ class Case:
 
     def core_ridge(self):
         ranks = self.model.rank, getattr(self.model, "item_rank", 0)
-        return (
-            0.3
-            * self.x[self.y > 0].std()
-            * (self.strength(0).sum() + self.strength(1).sum())
-            / 2
-            / max(ranks)
-        )
+        strength = (self.strength(0).sum() + self.strength(1).sum()) / 2
+        return self.x[self.y > 0].std() * strength / max(ranks)
 
     def parts(self, side):
         pairs = oracles.parts(self.laplacians[side]), oracles.shrinkage(self.strength(side), RIDGE)
@@ -63,7 +58,7 @@ class Case:
         total = ((self.y * (self.x - u @ s @ v.T)) ** 2).sum()
         for side, rows in enumerate((u, v)):
             total += np.trace(rows.T @ np.subtract(*self.parts(side)) @ rows)
-        return total + self.core_ridge() * (s**2).sum() * ("core" in state)
+        return total + self.core_ridge() * ((s - oracles.identity(s.shape)) ** 2).sum()
 
     def biased_objective(self, u, v, mean):
         fit = mean + u[:, -1:] + v[:, -1] + u[:, :-1] @ v[:, :-1].T
