@@ -14,27 +14,30 @@ from typing import Any
 
 import cloudpickle
 import dask
+import numpy as np
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
 from distributed.comm import CommClosedError
 from distributed.utils import silence_logging_cmgr
 
 from dcf import __version__
 from dcf.engine.expression import Node, Remote
-from dcf.engine.scratch import Folder
+from dcf.engine.scratch import Folder, spill
 from dcf.engine.task import run_task
 from dcf.errors import ResourceError
 from dcf.store.locations import write_text
 
 LOOPBACK = "127.0.0.1"
 ROSTER_SECONDS = 2  # how soon a worker that joins gets work
+LARGEST_MESSAGE = 4 << 20  # the scheduler would hold a task's arrays for as long as the task
 USABLE_SHARE = 0.75  # Dask pauses a worker at 80% of its limit
 
 
 class _Packer(cloudpickle.Pickler):
-    """Pickles an expression apart from its futures, which Dask has to see as dependencies."""
+    """Pickles an expression apart from its arrays and from its futures, which Dask has to see."""
 
     def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
+        self.buffers: list[pickle.PickleBuffer] = []
+        super().__init__(file, protocol=5, buffer_callback=self.buffers.append)
         self.futures: dict[Future, int] = {}
 
     def persistent_id(self, value: Any) -> int | None:
@@ -77,7 +80,7 @@ class Cluster:
     remote = True
 
     def __init__(self, client: Client, folders: list[str]) -> None:
-        """`folders` are the places that every worker must be able to see."""
+        """`folders` are the work directory and other places that every worker must see."""
         self.client = client
         self._folders = folders
         self._checked: set[str] = set()
@@ -155,16 +158,23 @@ class Cluster:
             runs = [range(first, stop) for first, stop in pairwise(edges)]
             # The same blocks go to the same worker each time, where their inputs already are.
             workers = [self._slots[g * len(self._slots) // groups] for g in range(groups)]
-            futures = [self._submit(node, *task) for task in zip(runs, workers, strict=True)]
-        return Remote(list(zip(runs, futures, strict=True)), node.folders)
+            folders = set(node.folders)
+            tasks = zip(runs, workers, strict=True)
+            futures = [(run, self._submit(node, run, worker, folders)) for run, worker in tasks]
+        return Remote(futures, frozenset(folders))
 
-    def _submit(self, node: Node, run: range, worker: str) -> Future:
+    def _submit(self, node: Node, run: range, worker: str, folders: set[Folder]) -> Future:
+        """Large arrays of this process go by a work file, whose folder is added to `folders`."""
         file = io.BytesIO()
         packer = _Packer(file)
         packer.dump((node.restrict(run, {}), run))
+        arrays: Any = [np.asarray(buffer.raw()) for buffer in packer.buffers]
+        if sum(map(len, arrays)) > LARGEST_MESSAGE:
+            folders.add(folder := Folder(self._folders[0]))
+            ((_, arrays),) = spill([(None, arrays)], folder.url)
         return self.client.submit(
             run_task,
-            file.getvalue(),
+            pickle.dumps((file.getvalue(), arrays)),
             *packer.futures,
             key=f"dcf-{uuid.uuid4().hex}",
             workers=[worker],

@@ -4,12 +4,13 @@ import io
 import pickle
 from typing import Any
 
-from dcf.engine.expression import evaluate
+from dcf.engine.expression import evaluate, resolve
 
 
 class _Unpacker(pickle.Unpickler):
     def __init__(self, payload: bytes, inputs: tuple[Any, ...]) -> None:
-        super().__init__(io.BytesIO(payload))
+        expression, arrays = pickle.loads(payload)
+        super().__init__(io.BytesIO(expression), buffers=resolve(arrays))
         self.inputs = inputs
 
     def persistent_load(self, number: int) -> Any:

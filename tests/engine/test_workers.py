@@ -7,11 +7,13 @@ import sys
 from contextlib import contextmanager
 from ipaddress import ip_address
 
+import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
 import dcf
+from dcf.engine import Blocks
 
 LOOPBACK = "127.0.0.1:0"
 WORKER = f"""
@@ -73,6 +75,14 @@ def test_a_worker_that_cannot_see_the_path_is_reported(tmp_path, frame):
         dcf.runtime(scheduler=client, work_dir=tmp_path),
     ):
         dcf.Bias().fit(frame)
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_large_blocks_of_the_client_go_by_work_files(client, tmp_path):
+    blocks = [np.arange(2_000_000) + number for number in range(2)]
+    with dcf.runtime(scheduler=client, work_dir=tmp_path):
+        assert Blocks.of(blocks).map(np.sum).collect() == [block.sum() for block in blocks]
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
