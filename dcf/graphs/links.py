@@ -58,7 +58,7 @@ class Trust(DataGraph):
         # The chance to follow a link, per unit of its weight, and the chance to jump.
         per_weight = out_degrees.map(lambda degrees: follow * reciprocal(degrees)).keep()
         jumps = per_weight.map(lambda chance: np.where(chance > 0, 1 - follow, np.float32(1)))
-        visits = _stationary(links, per_weight, jumps)
+        visits = _stationary(links, per_weight, jumps, self.teleport)
         flows = visits.map(lambda share, chance: share * chance / 2, per_weight).keep()
         leaps = visits.map(lambda share, chance: share * chance / (2 * len(axis)), jumps)
         leaps = leaps.keep().hold(4 * len(axis))
@@ -93,7 +93,7 @@ def _links(matrix: Matrix, axis: Axis) -> Matrix:
     return links
 
 
-def _stationary(links: Matrix, per_weight: Blocks, jumps: Blocks) -> Blocks:
+def _stationary(links: Matrix, per_weight: Blocks, jumps: Blocks, teleport: float) -> Blocks:
     """Power iteration from the uniform distribution."""
     axis, size = links.rows, len(links.rows)
     visits = axis.filled(1, 1).map(np.divide, np.float32(size))
@@ -106,9 +106,11 @@ def _stationary(links: Matrix, per_weight: Blocks, jumps: Blocks) -> Blocks:
         after = (followed + np.float32(masses[0] / size)) / np.float32(masses[1])
         return after, np.abs(after - before).sum(dtype=float)
 
-    with stage("trust walk", MOST_WALK_STEPS) as advance:
+    # The change starts below 2, and each step takes at least the share `teleport` off it.
+    steps = int(min(2 + np.log(WALK_TOLERANCE / 2) / np.log1p(-teleport), MOST_WALK_STEPS))
+    with stage("trust walk", steps) as advance:
         previous = np.inf
-        for _ in range(MOST_WALK_STEPS):
+        for _ in range(steps):
             followed = product(incoming, axis.whole(visits.map(np.multiply, per_weight)))
             arrived = followed.map(arrive, visits, Total(visits.map(masses, jumps))).keep()
             visits, change = arrived.pick(0), arrived.pick(1).sum()
