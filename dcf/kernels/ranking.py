@@ -15,7 +15,6 @@ from dcf.kernels.vector import fma, full, gather, intrinsic, store
 PANEL = 64  # items that are scored at once, one in each lane
 LANES = (0,) * PANEL
 CACHED_FLOATS = 1 << 16  # of panels, which all users visit before the next ones are read
-ROUNDING = 1.001  # so that a bound holds for rounded scores too
 F32, U64 = np.float32, np.uint64
 trailing_zeros: Any = numbers.trailing_zeros
 
@@ -43,11 +42,18 @@ def _holds(offsets: Array, columns: Array, row: int, column: int) -> bool:
     return size > U64(0) and columns[at] == column
 
 
+@inlined
+def _out_of_reach(sizes: Array, scores: Array, row: int, bounds: Array, panel: int) -> bool:
+    """Whether no item of a panel can enter a row's list, by the two parts of the vectors."""
+    return sizes[row, 1] * bounds[panel, 1] + sizes[row, 2] * bounds[panel, 2] < scores[row, 0]
+
+
 @kernel
 def offer_products(
     vectors: Array,
+    sizes: Array,
     panels: Array,
-    longest: Array,
+    bounds: Array,
     items: Array,
     allowed: Array,
     seen_offsets: Array,
@@ -57,16 +63,12 @@ def offer_products(
 ) -> None:
     """Offer each row its inner products with the allowed items that it has not seen.
 
-    A panel is the transposed vectors of 64 `items`, and has a word of `allowed` bits. Items come
-    longest first, so a row is done once its length times a panel's `longest` is too low a score.
+    A panel is the transposed vectors of 64 `items`, and has a word of `allowed` bits. A vector's
+    `sizes` are its length and those of two parts of its columns; a panel's `bounds` are the largest
+    of each. Items come longest first, so a row is done once its length times a panel's is too low.
     """
     count, width = vectors.shape
-    lengths, active = np.zeros(count, F32), np.arange(count)
-    for row in range(count):
-        squares = 0.0
-        for factor in range(width):
-            squares += np.float64(vectors[row, factor]) ** 2
-        lengths[row] = ROUNDING * np.sqrt(squares)
+    lengths, longest, active = sizes[:, 0], bounds[:, 0], np.arange(count)
     found, hits = np.empty((4, PANEL), F32), np.empty(4, U64)
     step = max(CACHED_FLOATS // (PANEL * width), 1)
     for first in range(0, len(longest), step):
@@ -86,6 +88,13 @@ def offer_products(
                     & (lengths[d] * bound < scores[d, 0])
                 ):
                     break
+                if (
+                    _out_of_reach(sizes, scores, a, bounds, panel)
+                    & _out_of_reach(sizes, scores, b, bounds, panel)
+                    & _out_of_reach(sizes, scores, c, bounds, panel)
+                    & _out_of_reach(sizes, scores, d, bounds, panel)
+                ):
+                    continue
                 sa = sb = sc = sd = full(0, LANES)
                 for factor in range(U64(width)):
                     lanes = gather(panels, panel * width + np.int64(factor), LANES)

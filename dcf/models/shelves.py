@@ -11,6 +11,7 @@ from dcf.kernels.sorting import group, put
 
 Heaps = tuple[np.ndarray, np.ndarray]
 PAIR_FLOATS = 1 << 20  # gathered at once
+ROUNDING = np.float32(1.001)  # so that a bound holds for rounded scores too
 
 
 class VectorShelf(NamedTuple):
@@ -18,7 +19,8 @@ class VectorShelf(NamedTuple):
 
     start: int  # the position of the first item
     panels: np.ndarray
-    longest: np.ndarray  # the length of each panel's first vector
+    bounds: np.ndarray  # the largest `_sizes` in each panel
+    faint: np.ndarray  # the columns in which items are small
     items: np.ndarray  # the position in each slot
     slots: np.ndarray  # the slot of each item
     filled: np.ndarray  # a bit for each slot
@@ -26,25 +28,28 @@ class VectorShelf(NamedTuple):
     @classmethod
     def of(cls, vectors: np.ndarray, start: int) -> "VectorShelf":
         height, width = vectors.shape
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float)).astype(np.float32)
-        order = np.argsort(-lengths)
+        weights = np.abs(vectors).sum(axis=0)
+        faint = weights < weights.mean() / 2
+        sizes = _sizes(vectors, faint)
+        order = np.argsort(-sizes[:, 0])
+        bounds = ROUNDING * np.maximum.reduceat(sizes[order], np.arange(0, height, PANEL))
         slots = np.empty(height, np.int32)
         slots[order] = np.arange(height)
         order = np.pad(order, (0, -height % PANEL))
         panels = vectors.take(order, axis=0).reshape(-1, PANEL, width).transpose(0, 2, 1)
         items, filled = (order + start).astype(np.int32), _bits(np.arange(len(order)) < height)
-        longest = lengths[order[::PANEL]]
-        return cls(start, padded(panels.reshape(-1, PANEL)), longest, items, slots, filled)
+        return cls(start, padded(panels.reshape(-1, PANEL)), bounds, faint, items, slots, filled)
 
     def offer(
         self, vectors: np.ndarray, seen: Stripe, allowed: np.ndarray | None, heaps: Heaps
     ) -> None:
         bits = self.filled if allowed is None else self.filled & _bits(allowed[self.items])
-        offer_products(vectors, self.panels, self.longest, self.items, bits, *seen[:2], *heaps)
+        items = self.panels, self.bounds, self.items, bits
+        offer_products(vectors, _sizes(vectors, self.faint), *items, *seen[:2], *heaps)
 
     def vectors(self, items: np.ndarray) -> np.ndarray:
         panel, lane = np.divmod(self.slots[items - self.start], PANEL)
-        return self.panels.reshape(len(self.longest), -1, PANEL)[panel, :, lane]
+        return self.panels.reshape(len(self.bounds), -1, PANEL)[panel, :, lane]
 
     def scores(self, vectors: np.ndarray, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         step = PAIR_FLOATS // vectors.shape[1]
@@ -52,6 +57,16 @@ class VectorShelf(NamedTuple):
         return np.concatenate(
             [np.einsum("ij,ij->i", vectors[rows[b]], self.vectors(items[b])) for b in batches]
         )
+
+
+def _sizes(vectors: np.ndarray, faint: np.ndarray) -> np.ndarray:
+    """Each vector's length, and its lengths in the `faint` columns and in the others.
+
+    Users may be long in columns where most items are near zero, as in those for popularity. Taking
+    these apart bounds a score far more tightly.
+    """
+    parts = np.array([np.ones_like(faint), faint, ~faint], float)
+    return np.sqrt(np.square(vectors, dtype=float) @ parts.T).astype(np.float32)
 
 
 def _bits(mask: np.ndarray) -> np.ndarray:
