@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dcf import tables
 from dcf.data import Axis
@@ -57,6 +58,9 @@ class Directory:
             given = read_ids(given, self.kind)
         if not isinstance(given, pa.ChunkedArray):
             given = pa.chunked_array([from_strings(list(map(_text, _listed(given))))])
+        if "int" in self.axis.id_type and given.type == pa.string():
+            # pandas writes 7 as 7.0 in a column that has had a gap.
+            given = pc.replace_substring_regex(given, r"^(\d+)\.0+$", r"\1")
         ids, places = encode(given)
         return self._find(ids.keys)[places], self._typed(ids).take(from_numpy(places))
 

@@ -53,9 +53,7 @@ def text_source(file: File, named: Sequence[str], piece_rows: int, fewest: int) 
         _check_matrix(file.name, banner, found[0][1], rows - found[0][0] - 1, whole)
         header, body = None, found[1:]
     elif fewest == 1 and _commonest([_filled(fields) for _, fields in found]) == 1:
-        first_row = found[0][1]
-        is_header = is_known(first_row[0]) or _is_id_name(first_row[0])
-        header, body = (first_row, found[1:]) if is_header else (None, found)
+        header, body = _header_and_list(found)
     else:
         header, body = _header_and_body(found, lines, separator, named)
     if not body:
@@ -147,6 +145,16 @@ def _filled(fields: Sequence[str]) -> int:
 
 def _commonest(counts: Sequence[int]) -> int:
     return Counter(counts).most_common(1)[0][0]
+
+
+def _header_and_list(found: list[Record]) -> tuple[list[str] | None, list[Record]]:
+    """In one column, a title can be told from an id only above a header with numbers below it."""
+    words = [i for i, (_, fields) in enumerate(found) if not _has_number(fields[:1])]
+    above_numbers = 0 < len(words) < len(found) and words[-1] == len(words) - 1
+    for i in (words[-1], 0) if above_numbers else (0,):
+        if is_known(name := found[i][1][0]) or _is_id_name(name):
+            return found[i][1], found[i + 1 :]
+    return None, found
 
 
 def _header_and_body(

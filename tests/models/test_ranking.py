@@ -109,6 +109,19 @@ def test_deny_lists_as_people_save_them(text, encoding, left, tmp_path):
     assert sorted(model.recommend("bob", deny=tmp_path / "deny.csv")["item"]) == left
 
 
+@pytest.mark.parametrize("text", ["item\n2.0\n30.0\n", "sep=,\nitem\n2\n30\n", "Sold\n\nid\n2\n30"])
+def test_lists_of_numbers_as_people_save_them(text, tmp_path, caplog):
+    model = dcf.Popular().fit([(1, 2, 5), (1, 3, 5), (1, 30, 5), (2, 4, 5)])
+    (tmp_path / "deny.csv").write_text(text)
+    assert list(model.recommend(2, deny=tmp_path / "deny.csv")["item"]) == [3]
+    assert "unknown" not in caplog.text
+
+
+def test_a_point_is_part_of_an_id_among_text():
+    model = dcf.Popular().fit([("a", "2", 5), ("a", "2.0", 5), ("b", "x", 5)])
+    assert list(model.recommend("b", deny=["2.0"])["item"]) == ["2"]
+
+
 def test_ids_and_histories_in_the_forms_that_people_have(trained):
     model, ids = trained("slim"), [5, 6]
     frames = [make({"item": ids}) for make in (pd.DataFrame, pl.DataFrame, pa.table)]
