@@ -40,10 +40,12 @@ def learnt(model):
 @every_model
 def test_same_bits_wherever_it_runs(name, frame, world, client, block_size, out_of_core):
     block_size(3000)
+    # The search is slow in small blocks, and gwnmf and mf run the same one.
+    given = {"l2": 6, "user_weight": [4, 4], "item_weight": 4} if name == "gwnmtf" else {}
 
     def train(**where):
         with dcf.runtime(**where):
-            return learnt(make(name).fit(frame, **graphs_for(name, world)))
+            return learnt(make(name, **given).fit(frame, **graphs_for(name, world)))
 
     expected = train(threads=1)
     assert train(threads=2) == expected
